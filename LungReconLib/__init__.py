@@ -1,0 +1,3 @@
+"""LungRecon: the collapsed lung, estimated from thoracoscope pictures. Research use only."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""From segmentations in any form to lobes, vessels, airways and tumor; phantoms."""

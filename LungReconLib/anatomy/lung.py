@@ -1,0 +1,189 @@
+"""One lung with what is in it, put together from segments."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from LungReconLib.anatomy.morphology import closed, dilated, pieces, spread, without_holes
+from LungReconLib.anatomy.segments import Segment, Segmentation, read_segmentation
+from LungReconLib.anatomy.sides import check_named_sides, side_by_trachea, split_lungs
+from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, union
+from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES
+
+log = logging.getLogger(__name__)
+
+_WORKING_MM = 1.5
+_WIDEST_VESSEL_STEPS = 5  # half the width of the widest vessel or bronchus that counts as inside the lung
+_MARGIN = _WIDEST_VESSEL_STEPS + 1
+_PLAUSIBLE_ML = (30, 8000)
+
+
+@dataclass(frozen=True)
+class Lung:
+    side: str
+    labels: Volume  # LOBE_LABELS on a grid of about 1.5 mm, with a margin of background all round
+    lobes: tuple[str, ...]
+    trees: dict[str, Volume]  # by role, on their own grids and whole: they may reach into the other lung
+    nodules: dict[str, Volume]  # "tumor", "tumor-2", ..., largest first
+
+    def mask(self, *lobes: str) -> Volume:
+        """Of the given lobes together, or of the whole lung."""
+        voxels = self.labels.voxels
+        parts = [voxels == LOBE_LABELS[lobe] for lobe in lobes]
+        return self.labels.holding(np.logical_or.reduce(parts) if parts else voxels > 0)
+
+    def moved(self, matrix: Array) -> "Lung":
+        return replace(
+            self,
+            labels=self.labels.moved(matrix),
+            trees={role: tree.moved(matrix) for role, tree in self.trees.items()},
+            nodules={name: nodule.moved(matrix) for name, nodule in self.nodules.items()},
+        )
+
+
+def read_lung(paths: Sequence[Path], side: str | None, roles: Mapping[str, str]) -> tuple[Lung, list[str]]:
+    """The lung of a CT, and the names of the segments that were not used."""
+    segmentation = read_segmentation(paths, roles)
+    with concerning(", ".join(map(str, paths))):
+        if segmentation.unmatched_roles:
+            raise InputError(
+                f"no segment has the name or label value {segmentation.unmatched_roles[0]!r} that --role gives."
+                + _listing(segmentation.unused)
+            )
+        return assemble(segmentation, side), segmentation.unused
+
+
+def assemble(segmentation: Segmentation, side: str | None, upright: bool = True) -> Lung:
+    """`upright` is false for a scan in the C-arm's own frame, where positions say nothing about sides."""
+    segments = segmentation.segments
+    if not any(segment.meaning.role in LOBE_LABELS for segment in segments):
+        raise InputError(
+            "found no lung or lobe. Say which segments they are, such as --role 1=upper or --role Segment_1=lung."
+            + _listing(segmentation.unused)
+        )
+    if upright:
+        check_named_sides(segments)
+    if side is None:
+        return _only_or_operated(segmentation)
+    own = [segment for segment in segments if segment.meaning.side in (None, side)]
+    labels = _lobe_labels(own, side)
+    if upright and (found := side_by_trachea(labels, own)) not in (None, side):
+        raise InputError(
+            f"the lung lies to the {found} of the trachea, so it is not the {side} lung. "
+            "Correct --side, the names, or the image's orientation."
+        )
+    trees = {role: union(masks) for role in TREES if (masks := _masks(own, role))}
+    nodules = _nodules(_masks(own, "tumor"), labels)
+    labels = _made_solid(labels, list(trees.values()), list(nodules.values()))
+    lobes = tuple(lobe for lobe, label in LOBE_LABELS.items() if (labels.voxels == label).any())
+    return Lung(side, labels, lobes, trees, nodules)
+
+
+def _listing(unused: Sequence[str]) -> str:
+    more = f" and {len(unused) - 12} more" if len(unused) > 12 else ""
+    return f" Segments without a role: {', '.join(unused[:12])}{more}." if unused else ""
+
+
+def _masks(segments: Sequence[Segment], role: str) -> list[Volume]:
+    return [segment.mask for segment in segments if segment.meaning.role == role]
+
+
+def _only_or_operated(segmentation: Segmentation) -> Lung:
+    """With no side given: the one side that has a lung or, of two, the one that has the tumor."""
+    segments, candidates, failure = segmentation.segments, {}, None
+    for side in SIDES:
+        own = [segment for segment in segments if segment.meaning.side in (None, side)]
+        try:
+            labels = _lobe_labels(own, side)
+        except InputError as error:
+            failure = failure or error
+            continue
+        if side_by_trachea(labels, own) in (None, side):
+            candidates[side] = labels
+    if not candidates and failure:
+        raise failure
+    if len(candidates) == 2:
+        tumors = [piece for mask in _masks(segments, "tumor") for piece in _split(mask)]
+        candidates = {side: labels for side, labels in candidates.items() if any(_touches(t, labels) for t in tumors)}
+    if len(candidates) != 1:
+        raise InputError("the segments do not tell which lung is meant. Give --side right or --side left.")
+    return assemble(segmentation, next(iter(candidates)))
+
+
+def _lobe_labels(segments: Sequence[Segment], side: str) -> Volume:
+    parts = [segment for segment in segments if segment.meaning.role in LOBE_LABELS]
+    if not parts:
+        raise InputError(f"there is no {side} lung, only the other one. Check --side.")
+    masks = [part.mask for part in parts]
+    native = min(masks, key=lambda mask: mask.voxel_ml).spacing
+    keep_grid = native.min() >= 1.2 and native.max() <= 2.0
+    grid = grid_around(masks, None if keep_grid else np.full(3, _WORKING_MM)).padded(_MARGIN)
+
+    def painted(roles: Sequence[str]) -> Volume:
+        labels = grid.holding(np.zeros(grid.voxels.shape, np.uint8))
+        chosen = [part for part in parts if part.meaning.role in roles]
+        for part in chosen:
+            paint(labels, part.mask, LOBE_LABELS[part.meaning.role])
+        unsided = any(part.meaning.side is None for part in chosen)
+        if unsided and labels.volume_ml() > 1 and (halves := split_lungs(labels.holding(labels.voxels > 0))):
+            return labels.holding(labels.voxels * halves[side].voxels)
+        return labels
+
+    # A whole-lung segment serves only where the lobes leave much of it out.
+    by_lobe, whole = painted(("upper", "middle", "lower")), painted(("lung",))
+    labels = by_lobe if by_lobe.volume_ml() >= 0.75 * whole.volume_ml() else whole
+    if not _PLAUSIBLE_ML[0] <= labels.volume_ml() <= _PLAUSIBLE_ML[1]:
+        raise InputError(
+            f"the {side} lung measures {labels.volume_ml():.0f} ml, and a lung has {_PLAUSIBLE_ML[0]} to "
+            f"{_PLAUSIBLE_ML[1]} ml. Check the roles, and that the voxel size is in millimetres."
+        )
+    if side == "left" and (labels.voxels == LOBE_LABELS["middle"]).any():
+        raise InputError("a left lung has no middle lobe. Check --side, or give the lingula the role upper.")
+    return labels.cropped().padded(_MARGIN)
+
+
+def _split(mask: Volume) -> list[Volume]:
+    labels, _ = pieces(mask.voxels, diagonal=True)
+    return [mask.within(box).holding(labels[box] == n) for n, box in enumerate(ndimage.find_objects(labels), 1)]
+
+
+def _touches(nodule: Volume, lung: Volume) -> bool:
+    steps = int(np.ceil(3 / nodule.spacing.min()))
+    near = nodule.padded(steps)
+    return bool(lung.at(near.holding(dilated(near.voxels, steps)).points()).any())
+
+
+def _nodules(masks: Sequence[Volume], lung: Volume) -> dict[str, Volume]:
+    found = _split(union(masks)) if masks else []
+    inside = sorted((nodule for nodule in found if _touches(nodule, lung)), key=Volume.volume_ml, reverse=True)
+    if len(inside) < len(found):
+        log.warning("%d of %d nodules lie outside this lung and are left out.", len(found) - len(inside), len(found))
+    return {"tumor" if n == 1 else f"tumor-{n}": nodule for n, nodule in enumerate(inside, 1)}
+
+
+def _made_solid(labels: Volume, trees: Sequence[Volume], nodules: Sequence[Volume]) -> Volume:
+    """Drops islands, and gives each lobe back the vessels, bronchi and tumor that were cut out of its label."""
+    voxels = labels.voxels.copy()
+    for label in LOBE_LABELS.values():
+        lobe = voxels == label
+        if lobe.any():
+            box = bounding_box(lobe)
+            parts, sizes = pieces(lobe[box])
+            if len(sizes) > 2:
+                voxels[box][lobe[box] & (sizes < 0.1 * sizes.max())[parts]] = 0
+    lung = voxels > 0
+    contents = union(trees, labels).voxels & closed(lung, _WIDEST_VESSEL_STEPS) | union(nodules, labels).voxels
+    voxels = spread(voxels, lung | contents, 100)
+    # Tunnels that no segment explains are closed lobe by lobe, so that an open fissure stays open.
+    solid = voxels > 0
+    for label in LOBE_LABELS.values():
+        if (lobe := voxels == label).any():
+            solid |= closed(lobe, 2)
+    solid_labels = labels.holding(spread(voxels, without_holes(solid), 100))
+    return solid_labels.cropped().padded(_MARGIN)

@@ -1,0 +1,68 @@
+"""What a segment's name says about its role and side.
+
+A name counts only if every word of it is known. That keeps `liver_vessels`, `subclavian_artery_right` and
+`Emphysema right upper half` out of the lung.
+"""
+
+import re
+from dataclasses import dataclass
+
+_ROLE_WORDS = {
+    "tumor": "tumor tumors tumour tumours nodule nodules lesion lesions mass neoplasm",
+    "arteries": "artery arteries arterial",
+    "veins": "vein veins venous",
+    "vessels": "vessel vessels vesselmask vascular vasculature",
+    "airways": "airway airways trachea bronchus bronchi bronchia bronchial tracheobronchial",
+    "upper": "upper superior",
+    "middle": "middle",
+    "lower": "lower inferior",
+    "lung": "lung lungs",
+}
+_ROLE_OF = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
+_SIDE_OF = {"right": "right", "r": "right", "rt": "right", "left": "left", "l": "left", "lt": "left"}
+_SHORT = {
+    "rul": "right upper lobe",
+    "rml": "right middle lobe",
+    "rll": "right lower lobe",
+    "lul": "left upper lobe",
+    "lll": "left lower lobe",
+}
+# Lung CT Analyzer divides each lung by density; together the classes are the lung.
+_DENSITY_CLASSES = {"emphysema", "inflated", "infiltration", "collapsed"}
+_FILLERS = {"of", "the", "and", "lobe", "pulmonary", "blood", "tree", "main", "mask", "label", "seg", "segmentation"}
+
+
+@dataclass(frozen=True)
+class Meaning:
+    role: str
+    side: str | None = None
+
+
+def words_of(name: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return {part for word in re.findall(r"[^\W\d_]+", spaced) for part in _SHORT.get(word, word).split()}
+
+
+def side_in(name: str) -> str | None:
+    sides = {_SIDE_OF[word] for word in words_of(name) & _SIDE_OF.keys()}
+    return sides.pop() if len(sides) == 1 else None
+
+
+def meaning_of(name: str) -> Meaning | None:
+    words = words_of(name)
+    roles = {_ROLE_OF[word] for word in words & _ROLE_OF.keys()}
+    if roles - {"lung"} == {"airways"}:
+        words.discard("wall")
+    if words - _ROLE_OF.keys() - _SIDE_OF.keys() - _DENSITY_CLASSES - _FILLERS:
+        return None
+    lobes = roles & {"upper", "middle", "lower"}
+    contents = roles - lobes - {"lung"}
+    if words & _DENSITY_CLASSES:
+        if lobes and "lobe" not in words:  # a third of the lung by height, not a lobe
+            return None
+        roles.add("lung")
+    found = contents or lobes or (set() if "lobe" in words else roles)
+    if len(found) != 1:
+        return None
+    role = found.pop()
+    return Meaning(role, side_in(name) or ("right" if role == "middle" else None))

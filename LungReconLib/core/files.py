@@ -1,0 +1,28 @@
+"""Writing files so that a crash or a full disk leaves the earlier one whole."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a path of the same name to write to, which takes the place of `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".lungrecon-", dir=path.parent) as folder:
+        aside = Path(folder) / path.name
+        yield aside
+        aside.replace(path)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as aside:
+        aside.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries in order, without the hidden ones that file managers leave."""
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))

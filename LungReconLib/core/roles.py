@@ -1,0 +1,27 @@
+"""The names of sides, structures and mask values."""
+
+SIDES = ("right", "left")
+
+# Label volumes and frame masks use the same values.
+LOBE_LABELS = {"upper": 1, "middle": 2, "lower": 3, "lung": 4}
+WALL, IGNORED, OUTSIDE_FIELD = 0, 254, 255
+
+TREES = ("vessels", "arteries", "veins", "airways")
+ROLES = (*LOBE_LABELS, *TREES, "tumor")
+
+COLOURS = {
+    "upper": (120, 205, 255),
+    "middle": (255, 215, 130),
+    "lower": (195, 160, 255),
+    "lung": (120, 205, 255),
+    "vessels": (60, 120, 255),
+    "arteries": (60, 120, 255),
+    "veins": (255, 125, 30),
+    "airways": (250, 245, 215),
+    "tumor": (70, 255, 90),
+}
+
+
+def lateral(side: str) -> float:
+    """The sign of R that points from the midline to this side."""
+    return 1.0 if side == "right" else -1.0

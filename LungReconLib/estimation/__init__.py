@@ -1,0 +1,1 @@
+"""From a frame to an estimate, or to a refusal with its reason."""

@@ -1,0 +1,1 @@
+"""Networks, losses and training: the only package that imports torch."""

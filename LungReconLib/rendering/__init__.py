@@ -1,0 +1,1 @@
+"""The rasterizer, simulated views and overlay pictures. Nothing here needs OpenGL."""

@@ -1,0 +1,1 @@
+"""Slicer's MRML nodes."""

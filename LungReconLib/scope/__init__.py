@@ -1,0 +1,1 @@
+"""The thoracoscope: calibration, field, pictures and masks."""

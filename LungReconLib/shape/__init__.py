@@ -1,0 +1,1 @@
+"""Meshes, correspondence, the collapse model, and the interior that follows the surface."""
