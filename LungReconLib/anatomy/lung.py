@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 _WORKING_MM = 1.5
 _WIDEST_VESSEL_STEPS = 5  # half the width of the widest vessel or bronchus that counts as inside the lung
+_FISSURE_STEPS = 4
 _MARGIN = _WIDEST_VESSEL_STEPS + 1
 _PLAUSIBLE_ML = (30, 8000)
 
@@ -37,6 +38,11 @@ class Lung:
         voxels = self.labels.voxels
         parts = [voxels == LOBE_LABELS[lobe] for lobe in lobes]
         return self.labels.holding(np.logical_or.reduce(parts) if parts else voxels > 0)
+
+    def enclosure(self, *lobes: str) -> Volume:
+        """What one surface around these lobes encloses: an open fissure between them is inside it."""
+        mask = self.mask(*lobes)
+        return mask if len(lobes) == 1 and lobes != ("lung",) else mask.holding(closed(mask.voxels, _FISSURE_STEPS))
 
     def moved(self, matrix: Array) -> "Lung":
         return replace(

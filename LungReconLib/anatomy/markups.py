@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from LungReconLib import PROGRAM
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.files import write_json
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, transformed
@@ -78,4 +79,4 @@ def write_points(path: Path, points: Points) -> None:
         for n, (label, position) in enumerate(zip(points.labels, transformed(LPS_TO_RAS, points.positions)), 1)
     ]
     markup = {"type": "Fiducial", "coordinateSystem": "LPS", "coordinateUnits": "mm", "controlPoints": control_points}
-    write_json(path, {"@schema": _SCHEMA, "markups": [markup]})
+    write_json(path, {"@schema": _SCHEMA, "program": PROGRAM, "markups": [markup]})

@@ -40,6 +40,13 @@ class Volume:
     def cropped(self) -> "Volume":
         return self.within(bounding_box(self.voxels))
 
+    def around(self, points: Array, margin: int = 0) -> "Volume":
+        """The part whose voxel centres lie in the box that the points span, and a margin of voxels."""
+        index = transformed(np.linalg.inv(self.index_to_ras), points)
+        low = np.clip(np.ceil(index.min(axis=0) - 1e-6) - margin, 0, self.voxels.shape).astype(int)
+        high = np.clip(np.floor(index.max(axis=0) + 1e-6) + 1 + margin, low, self.voxels.shape).astype(int)
+        return self.within(tuple(map(slice, low, high)))
+
     def padded(self, width: int) -> "Volume":
         return self._from_corner(np.pad(self.voxels, width), np.full(3, -width))
 
@@ -76,16 +83,23 @@ def indices_of(voxels: Array) -> Array:
 
 
 def bounding_box(voxels: Array) -> Box:
-    plane = voxels.any(axis=0)
+    plane = np.asarray(voxels.any(axis=0))
     spans = [np.flatnonzero(line) for line in (voxels.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0))]
     return tuple(slice(span[0], span[-1] + 1) if len(span) else slice(0, 0) for span in spans)
+
+
+def grid_spanning(points: Array, spacing: float) -> Volume:
+    """An empty volume of axial slices."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    shape = ((high - low) // spacing).astype(int)[::-1] + 1
+    return Volume(np.zeros(shape, bool), affine(spacing * np.eye(3)[::-1], low), (low + high) / 2)
 
 
 def grid_around(masks: Sequence[Volume], spacing: Array | None = None) -> Volume:
     """An empty volume that holds all the masks, along the axes of the finest."""
     finest = min(masks, key=lambda mask: mask.voxel_ml)
     scale = np.ones(3) if spacing is None else spacing / finest.spacing
-    lattice = finest.index_to_ras @ np.diag([*scale, 1])
+    lattice = finest.index_to_ras @ affine(np.diag(scale), (scale - 1) / 2)  # the voxels' edges line up
     corners = transformed(np.linalg.inv(lattice), np.concatenate([mask.corners() for mask in masks]))
     low, high = np.ceil(corners.min(axis=0)), np.floor(corners.max(axis=0))
     shape = np.maximum(high - low + 1, 1)
@@ -96,10 +110,7 @@ def grid_around(masks: Sequence[Volume], spacing: Array | None = None) -> Volume
 
 def paint(grid: Volume, mask: Volume, value: int = 1) -> None:
     """Sets the grid's voxels that the mask covers."""
-    corners = transformed(np.linalg.inv(grid.index_to_ras), mask.corners())
-    low = np.clip(np.ceil(corners.min(axis=0)), 0, grid.voxels.shape).astype(int)
-    high = np.clip(np.floor(corners.max(axis=0)) + 1, low, grid.voxels.shape).astype(int)
-    part = grid.within(tuple(map(slice, low, high)))
+    part = grid.around(mask.corners())
     if not part.voxels.size:
         return
     to_mask = np.linalg.inv(mask.index_to_ras) @ part.index_to_ras

@@ -1,6 +1,7 @@
 """The scope's optics and pose. Cameras look along z, with x right, y down and pixel centres on integers."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,13 @@ class Scope:
     height: int
     matrix: Array
     distortion: Array = field(default_factory=lambda: np.zeros(5))
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Scope":
+        return cls(content["width"], content["height"], np.array(content["matrix"]), np.array(content["distortion"]))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
 
     def resized(self, width: int, height: int) -> "Scope":
         """The same rays on another grid of pixels."""
@@ -47,33 +55,44 @@ class View:
             vector = getattr(self, name)
             if vector.shape != (3,) or not np.isfinite(vector).all():
                 raise InputError(f"{name} must be three finite numbers.")
+        if not 0 <= self.scope_angle <= 120:
+            raise InputError("scope_angle must be from 0 to 120 degrees.")
         sight = self.focal_point - self.position
         if np.linalg.norm(sight) < 1:
             raise InputError("position and focal_point coincide. Put the focal point on the lung.")
         if np.linalg.norm(np.cross(unit(sight), unit(self.view_up))) < 0.05:
             raise InputError("view_up lies along the line of sight. Give the direction that is up in the picture.")
 
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "View":
+        position, focal_point, up = (np.array(content[key], float) for key in ("position", "focal_point", "view_up"))
+        return cls(position, focal_point, up, float(content.get("scope_angle", cls.scope_angle)))
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+
     def world_to_camera(self) -> Array:
         return self.strayed(np.zeros((1, 6)))[0]
 
-    def strayed(self, numbers: Array) -> Array:
+    def strayed(self, numbers: Any, xp: Any = np) -> Any:
         """World-to-camera matrices (n, 4, 4) for rows of camera numbers.
 
         A row moves the position right, down and forward, then the focal point right and down (all in mm, along
-        the planned camera's axes), and last rolls the camera (degrees).
+        the planned camera's axes), and last rolls the camera (degrees). Training passes torch as `xp`, for gradients.
         """
-        axes = _axes(self.focal_point - self.position, self.view_up)
-        positions = self.position + numbers[:, :3] @ axes
-        level = _axes(self.focal_point + numbers[:, 3:5] @ axes[:2] - positions, self.view_up)
-        cos, sin = (f(np.radians(numbers[:, 5:6])) for f in (np.cos, np.sin))
-        right, down, forward = level.transpose(1, 0, 2)
-        poses = np.tile(np.eye(4), (len(numbers), 1, 1))
-        poses[:, :3, :3] = np.stack([cos * right + sin * down, cos * down - sin * right, forward], axis=1)
-        poses[:, :3, 3] = -np.einsum("nij,nj->ni", poses[:, :3, :3], positions)
-        return poses
+        position, focal_point, up, last_row = (
+            xp.asarray(np.tile(vector, (len(numbers), 1)), dtype=numbers.dtype, device=numbers.device)
+            for vector in (self.position, self.focal_point, self.view_up, [0, 0, 0, 1])
+        )
+        planned = xp.stack(_axes(focal_point[:1] - position[:1], up[:1], xp), axis=1)[0]
+        position = position + numbers[:, :3] @ planned
+        right, down, forward = _axes(focal_point + numbers[:, 3:5] @ planned[:2] - position, up, xp)
+        roll = xp.deg2rad(numbers[:, 5:6])
+        cos, sin = xp.cos(roll), xp.sin(roll)
+        rotation = xp.stack([cos * right + sin * down, cos * down - sin * right, forward], axis=1)
+        return xp.concat([xp.concat([rotation, -rotation @ position[..., None]], axis=2), last_row[:, None]], axis=1)
 
 
-def _axes(sight: Array, up: Array) -> Array:
-    forward = unit(sight)
-    right = unit(np.cross(forward, up))
-    return np.stack([right, np.cross(forward, right), forward], axis=-2)
+def _axes(sight: Any, up: Any, xp: Any) -> tuple[Any, Any, Any]:
+    forward, right = (v / xp.linalg.norm(v, axis=-1, keepdims=True) for v in (sight, xp.linalg.cross(sight, up)))
+    return right, xp.linalg.cross(forward, right), forward

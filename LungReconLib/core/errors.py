@@ -14,9 +14,10 @@ def reading(path: Path, expected: str, *library_errors: type[Exception]) -> Iter
     """Turns whatever a parser raises on a wrong or damaged file into a message that names the file."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
+    caught = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, *library_errors)
     try:
         yield
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, *library_errors) as error:
+    except caught as error:
         lines = str(error).strip().splitlines() or [type(error).__name__]
         cause = f"{error} is missing" if isinstance(error, KeyError) else lines[-1].strip()
         raise InputError(f"{path}: cannot be read ({cause}). Give {expected}.") from error

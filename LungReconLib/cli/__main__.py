@@ -1,0 +1,5 @@
+import sys
+
+from LungReconLib.cli.main import main
+
+sys.exit(main())

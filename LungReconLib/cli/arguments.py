@@ -1,0 +1,97 @@
+"""The command line's grammar. It imports nothing heavy, so that --help answers at once."""
+
+import argparse
+from pathlib import Path
+
+from LungReconLib import PROGRAM
+from LungReconLib.core.roles import ROLES, SIDES
+from LungReconLib.core.settings import METHODS, RANGES, TRANSLATIONS, Settings
+
+
+def _role(text: str) -> tuple[str, str]:
+    name, _, role = text.rpartition("=")
+    if not name.strip():
+        raise argparse.ArgumentTypeError(f"{text!r} must be NAME_OR_VALUE=ROLE, such as 4=upper")
+    return name.strip(), role.strip().lower()
+
+
+def _anatomy(command: argparse.ArgumentParser, side_required: bool = True) -> None:
+    command.add_argument("--side", choices=SIDES, type=str.lower, required=side_required, help="the operated lung")
+    command.add_argument(
+        "--role",
+        type=_role,
+        action="append",
+        default=[],
+        metavar="NAME_OR_VALUE=ROLE",
+        help=f"what a segment is, if its name does not say: {', '.join(ROLES)}, or ignore",
+    )
+
+
+def _output(command: argparse.ArgumentParser, name: str, meaning: str) -> None:
+    command.add_argument("-o", "--output", type=Path, required=True, metavar=name, help=meaning)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="lungrecon",
+        description="Estimates the collapsed lung from thoracoscope pictures, and draws its vessels, airways and "
+        "tumor over them. Research use only.",
+    )
+    top.add_argument("--version", action="version", version=PROGRAM)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def add(name: str, purpose: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
+
+    segmentations = "a .seg.nrrd, a label map, a mask per structure, or a folder of these"
+
+    demo = add("demo", "run the whole job on phantoms")
+    demo.add_argument("-o", "--output", type=Path, default=Path("lungrecon-demo"), metavar="DIR", help="%(default)s")
+
+    inspect = add("inspect", "list the structures that a segmentation holds")
+    inspect.add_argument("segmentations", type=Path, nargs="+", metavar="SEG", help=segmentations)
+    _anatomy(inspect, side_required=False)
+    inspect.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+    register = add("register", "move points of the inflated lung into the collapsed one")
+    register.add_argument("ct", type=Path, metavar="CT", help="segmentation of the inflated lung")
+    register.add_argument("cbct", type=Path, metavar="CBCT", help="segmentation of the collapsed lung")
+    _anatomy(register)
+    register.add_argument("--transform", type=Path, metavar="T", help="from CBCT to CT; default: align on the airways")
+    register.add_argument("--points", type=Path, required=True, metavar="P.mrk.json", help="points in the CT")
+    _output(register, "MOVED.mrk.json", "the moved points, in the CT's coordinates")
+
+    build = add("build-model", "learn how lungs collapse from CT and cone-beam CT pairs")
+    build.add_argument("cohort", type=Path, metavar="COHORT", help="a folder per patient, with ct.* and cbct.*")
+    _anatomy(build)
+    _output(build, "MODEL", "the model; its report goes to MODEL.report.json")
+
+    train = add("train", "prepare a patient, on simulated views of their lung")
+    train.add_argument("segmentations", type=Path, nargs="+", metavar="SEG", help=segmentations)
+    _anatomy(train)
+    optics = train.add_mutually_exclusive_group(required=True)
+    optics.add_argument("--scope", type=Path, help="the scope's calibration, in OpenCV's YAML, XML or JSON")
+    optics.add_argument("--fov", type=float, metavar="DEG", help="the angle that the scope's circular field spans")
+    train.add_argument("--view", type=Path, action="append", default=[], help="default: a standard port")
+    train.add_argument("--model", type=Path, required=True, help="from build-model")
+    train.add_argument("--examples", type=Path, metavar="DIR", help="frames/ beside masks/; without, masks are needed")
+    train.add_argument("--method", choices=METHODS, default=Settings.method, help="default: %(default)s")
+    train.add_argument(
+        "--range", choices=RANGES, default=Settings.camera_range, help="how far the scope strays; default: %(default)s"
+    )
+    train.add_argument("--translation", choices=TRANSLATIONS, default=Settings.translation, help="default: %(default)s")
+    train.add_argument("--pictures", type=int, default=Settings.pictures, metavar="N", help="default: %(default)s")
+    train.add_argument("--seed", type=int, default=Settings.seed, metavar="N", help="default: %(default)s")
+    train.add_argument("--label", help="names the case on overlays; default: the output's name")
+    _output(train, "PATIENT", "the trained patient; a plot goes to PATIENT.losses.png")
+
+    estimate = add("estimate", "find the collapsed lung and the camera in frames, and draw overlays")
+    estimate.add_argument("patient", type=Path, metavar="PATIENT", help="from train")
+    estimate.add_argument("input", type=Path, metavar="INPUT", help="a picture, or a folder of pictures")
+    estimate.add_argument("--masks", type=Path, metavar="DIR", help="8-bit PNG masks, named like their frames")
+    estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
+    estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
+    estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
+    estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
+    _output(estimate, "OUT", "a folder for estimates.json, overlays/ and scene.mrb")
+    return top

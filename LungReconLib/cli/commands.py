@@ -1,0 +1,90 @@
+"""Each command calls one workflow step. It imports that step itself, because torch and Slicer take seconds to load."""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+
+from LungReconLib.cli import tables
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.progress import Progress
+from LungReconLib.core.settings import Settings
+from LungReconLib.core.snapshot import Snapshot
+
+
+def _write_scene(path: Path, snapshot: Snapshot) -> None:
+    from LungReconLib.scene.bundle import write_bundle
+
+    write_bundle(path, snapshot)
+
+
+def demo(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import demo
+
+    for name, error in demo.demo(args.output, _write_scene, progress).items():
+        print(f"{args.output / 'overlays' / name}.png: the tumor is {error:.1f} mm from the phantom's true one")
+    print(f"Estimates: {args.output / 'estimates.json'}\nScene for Slicer: {args.output / 'scene.mrb'}")
+
+
+def inspect(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import inspection
+
+    found = inspection.inspect(args.segmentations, args.side, dict(args.role))
+    print(json.dumps(found, indent=1) if args.json else tables.anatomy(found))
+
+
+def register(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import registration
+
+    files = registration.PairFiles(args.ct, args.cbct, args.transform)
+    pair = registration.register(files, args.side, dict(args.role), args.points, args.output)
+    cut = "; the cone-beam CT cuts it off" if pair.cut_off else ""
+    print(
+        f"The surfaces fit to {pair.distance_mm:.1f} mm. The lung has {pair.remaining_volume:.0%} of its volume{cut}."
+    )
+
+
+def build_model(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import cohorts
+
+    report = cohorts.build_model(cohorts.pairs_in(args.cohort), args.side, dict(args.role), args.output, progress)
+    print(tables.model(report))
+
+
+def train(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.scope.calibration import read_scope, read_view
+
+    settings = Settings(args.method, args.range, args.translation, args.pictures, args.seed)
+    if len(args.view) > 1:
+        raise InputError("the published method learns one view. Give --view once, and train again for another port.")
+    optics, view = read_scope(args.scope) if args.scope else args.fov, read_view(args.view[0]) if args.view else None
+
+    from LungReconLib.workflow import training
+
+    case = training.Case(
+        args.segmentations, args.side, args.model, optics, view, args.examples, dict(args.role), args.label
+    )
+    training.train(case, settings, args.output, progress)
+    print(f"Trained {args.output}")
+
+
+def estimate(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.scope.calibration import read_scope
+    from LungReconLib.workflow import estimation
+    from LungReconLib.workflow.patient import load_patient
+
+    frames = estimation.Frames(args.input, args.masks, read_scope(args.scope) if args.scope else None)
+    drawn = not args.no_overlay
+    outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
+    results = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)["frames"]
+    answered = sum(frame["status"] == "ok" for frame in results)
+    print(f"Answered {answered} of {len(results)} frames: {args.output / estimation.ESTIMATES}")
+
+
+COMMANDS = {
+    "demo": demo,
+    "inspect": inspect,
+    "register": register,
+    "build-model": build_model,
+    "train": train,
+    "estimate": estimate,
+}

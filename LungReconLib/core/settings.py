@@ -1,0 +1,38 @@
+"""What a patient is trained with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
+
+METHODS = ("paper",)
+RANGES = ("wide", "narrow")
+TRANSLATIONS = ("vae", "canny")
+PICTURES = (100, 100_000)
+OMEGA_REACH = 0.05  # ω varies over a width of 0.1 around 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: str = METHODS[0]
+    camera_range: str = RANGES[0]
+    translation: str = TRANSLATIONS[0]
+    pictures: int = 10_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for value, allowed in ((self.method, METHODS), (self.camera_range, RANGES), (self.translation, TRANSLATIONS)):
+            if value not in allowed:
+                raise InputError(f"{value!r} is not a setting. Use {' or '.join(allowed)}.")
+        if not PICTURES[0] <= self.pictures <= PICTURES[1]:
+            raise InputError(f"--pictures must be from {PICTURES[0]} to {PICTURES[1]:,}.")
+        if not 0 <= self.seed < 2**32:
+            raise InputError(f"--seed must be from 0 to {2**32 - 1}.")
+
+    def camera_reach(self, side: str) -> Array:
+        """How far each camera number (see `View.strayed`) goes either way."""
+        if self.camera_range == "wide":
+            return np.array([20.0, 20, 15, 25, 25, 25])
+        return np.array([25, 25, 15, 15, 15, 0] if side == "right" else [10, 10, 10, 10, 10, 0]) / 2

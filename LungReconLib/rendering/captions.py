@@ -1,0 +1,35 @@
+"""Text on overlay pictures."""
+
+from collections.abc import Sequence
+
+import cv2
+
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.roles import COLOURS, TREES
+
+_FONT = cv2.FontFace("sans")
+_WHITE = (255, 255, 255)
+
+
+def write_label(
+    picture: Array, text: str, origin: tuple[int, int], colour: tuple[int, ...] = _WHITE, size: int = 22
+) -> None:
+    """On a dark plate, which reads over any tissue. `origin` is the left end of the baseline."""
+    x, y = origin
+    width = cv2.getTextSize((0, 0), text, (0, size), _FONT, size)[2]
+    cv2.rectangle(picture, (x - size // 4, y - size), (x + width + size // 4, y + size // 3), (0, 0, 0, 255), -1)
+    cv2.putText(picture, text, origin, (*colour, 255), _FONT, size)
+
+
+def write_captions(picture: Array, lines: Sequence[str], roles: Sequence[str]) -> None:
+    """The lines at the top left, and a legend at the bottom left."""
+    height, width = picture.shape[:2]
+    size = max(min(height // 36, width // 40), 9)
+    pitch = size + size // 3 + 1
+    for row, line in enumerate(lines):
+        write_label(picture, line, (size // 2, size + size // 3 + row * pitch), size=size)
+    legend = [(f"{role} lobe" if role in ("upper", "middle", "lower") else role, COLOURS[role]) for role in roles]
+    if set(roles) & set(TREES):
+        legend.append(("fainter is deeper", (190, 190, 190)))
+    for row, (text, colour) in enumerate(reversed(legend)):
+        write_label(picture, text, (size // 2, height - size // 2 - row * pitch), colour, size)

@@ -1,0 +1,108 @@
+"""Between the scope's distorted frames and the pinhole pictures that are simulated and drawn."""
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.camera import Scope
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
+from LungReconLib.scope.field import field_circle
+
+FOV_DEGREES = (20.0, 140.0)
+_WIDEST = float(np.tan(np.radians(FOV_DEGREES[1] / 2)))
+
+
+def _distorted(scope: Scope, rays: Array) -> Array:
+    """The pixels of rays (n, 2), given as x/z and y/z."""
+    points = np.column_stack([rays, np.ones(len(rays))])
+    return cv2.projectPoints(points, np.zeros(3), np.zeros(3), scope.matrix, scope.distortion)[0].reshape(-1, 2)
+
+
+def _valid_radius(scope: Scope) -> float:
+    """Past the radius where a calibration's polynomial turns back, far rays would land in the picture again."""
+    radii = np.linspace(0, _WIDEST, 400)
+    turned = np.flatnonzero(np.diff(_distorted(scope, np.column_stack([radii, 0 * radii]))[:, 0]) <= 0)
+    return float(radii[max(turned[0], 1)]) if len(turned) else _WIDEST
+
+
+def _spanning(low: Array, high: Array, width: int, height: int) -> Scope:
+    focal = np.array([width, height]) / (high - low)
+    centre = -low * focal - 0.5
+    return Scope(width, height, np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]]))
+
+
+def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
+    turn = np.linspace(0, 2 * np.pi, 72, endpoint=False)
+    radii = np.linspace(0, _valid_radius(scope), 300)
+    rays = (radii[:, None, None] * np.column_stack([np.cos(turn), np.sin(turn)])).reshape(-1, 2)
+    pixels = _distorted(scope, rays)
+    seen = rays[((pixels >= -0.5) & (pixels <= np.array([scope.width, scope.height]) - 0.5)).all(axis=1)]
+    return seen.min(axis=0) - radii[1], seen.max(axis=0) + radii[1]
+
+
+def pinhole_for(optics: Scope | float, width: int, height: int) -> Scope:
+    """A pinhole camera of this size that just takes in what a calibrated scope, or a field of view, can see."""
+    if isinstance(optics, Scope):
+        return _spanning(*_ray_bounds(optics), width, height)
+    if not FOV_DEGREES[0] <= optics <= FOV_DEGREES[1]:
+        raise InputError(f"the field of view must be from {FOV_DEGREES[0]:.0f} to {FOV_DEGREES[1]:.0f} degrees.")
+    reach = np.full(2, np.tan(np.radians(optics / 2)))
+    return _spanning(-reach, reach, width, height)
+
+
+def undistorted_scope(scope: Scope) -> Scope:
+    """A pinhole camera with square pixels that takes in the whole frame, at about its resolution."""
+    low, high = _ray_bounds(scope)
+    focal = min(scope.matrix[0, 0], 1.5 * scope.width / (high - low)[0])
+    width, height = np.ceil((high - low) * focal).astype(int)
+    return _spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
+
+
+def scope_for(frame: Array, optics: Scope | float) -> Scope:
+    """This frame's calibration. A field of view spans the circular field or, if no rim shows, the diagonal."""
+    height, width = frame.shape[:2]
+    if isinstance(optics, Scope):
+        if abs(width / optics.width * optics.height - height) > 1:
+            raise InputError(
+                f"the frame is {width}×{height}, and the calibration is for {optics.width}×{optics.height}. "
+                "Give uncropped frames, or their own calibration with --scope."
+            )
+        return optics.resized(width, height)
+    circle = field_circle(frame)
+    x, y = circle.centre if circle else ((width - 1) / 2, (height - 1) / 2)
+    focal = (circle.radius if circle else np.hypot(width, height) / 2) / np.tan(np.radians(optics / 2))
+    return Scope(width, height, np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]]))
+
+
+def to_pinhole(picture: Array, scope: Scope, pinhole: Scope) -> Array:
+    """The picture as the pinhole camera sees it; black where the scope sees nothing."""
+    shrink = scope.matrix[0, 0] / max(pinhole.matrix[0, 0], pinhole.matrix[1, 1])
+    if shrink > 1.5:  # remap does not average, and would alias
+        scope = scope.resized(max(round(scope.width / shrink), 1), max(round(scope.height / shrink), 1))
+        picture = cv2.resize(picture, (scope.width, scope.height), interpolation=cv2.INTER_AREA)
+    size = (pinhole.width, pinhole.height)
+    x, y = cv2.initUndistortRectifyMap(scope.matrix, scope.distortion, None, pinhole.matrix, size, cv2.CV_32FC1)
+    (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
+    radii = np.hypot((np.arange(size[0]) - cx) / fx, (np.arange(size[1])[:, None] - cy) / fy)
+    x[radii > _valid_radius(scope)] = -2
+    return cv2.remap(picture, x, y, cv2.INTER_LINEAR)
+
+
+def pinhole_pixels(scope: Scope, pinhole: Scope) -> Array:
+    """For each pixel of the scope's frame, where the pinhole camera sees it: a map for `cv2.remap`."""
+    coarse = scope.resized(scope.width // 8 + 2, scope.height // 8 + 2)
+    # One more coarse pixel all round, so that the frame's edge is interpolated too.
+    grid = np.stack(np.meshgrid(np.arange(-1.0, coarse.width + 1), np.arange(-1.0, coarse.height + 1)), axis=-1)
+    wanted = grid.reshape(-1, 2)
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+    rays = cv2.undistortPoints(wanted[:, None], coarse.matrix, coarse.distortion, R=None, P=None, criteria=criteria)
+    rays = rays.reshape(-1, 2)
+    pixels = rays * pinhole.matrix.diagonal()[:2] + pinhole.matrix[:2, 2]
+    pixels[~(np.linalg.norm(_distorted(coarse, rays) - wanted, axis=1) < 0.1)] = -1e5  # the lens model has no ray there
+    to_coarse = (coarse.matrix @ np.linalg.inv(scope.matrix))[:2] + np.array([0, 0, 1])
+    return cv2.warpAffine(
+        pixels.reshape(grid.shape).astype(np.float32),
+        to_coarse,
+        (scope.width, scope.height),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+    )

@@ -1,0 +1,111 @@
+"""A patient's collapse: the model on this lung's surfaces, and everything inside following them."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from LungReconLib.anatomy.lung import Lung
+from LungReconLib.anatomy.volume import Volume
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.core.settings import OMEGA_REACH
+from LungReconLib.core.structure import displaced
+from LungReconLib.shape.cohort import correspond
+from LungReconLib.shape.layouts import Parts, layouts_from, misplaced_lobe
+from LungReconLib.shape.meshing import Template
+from LungReconLib.shape.model import ShapeModel, Surfaces, carried
+from LungReconLib.shape.ownership import shares
+from LungReconLib.shape.pairs import MOST_DISTANCE_MM
+from LungReconLib.shape.warp import Warp, blended, spline_through
+
+log = logging.getLogger(__name__)
+
+_SMOOTHINGS_MM = (2.0, 10.0, 50.0, 250.0, 2000.0)
+_LEAST_VOLUME_RATIO = 0.02
+_BEND_MM = 5.0  # the length over which a tree passes from one lobe's motion to another's
+
+
+@dataclass(frozen=True)
+class Collapse:
+    labels: Volume
+    parts: Parts
+    surfaces: Surfaces
+    modes: Array  # on the surfaces' vertices
+    smoothing_mm: float = _SMOOTHINGS_MM[0]
+
+    @cached_property
+    def _splines(self) -> list[Warp]:
+        """One per part, each with three columns per mode. Lobes slide, so no spline spans two."""
+        return [
+            spline_through(mesh.vertices, np.hstack(list(modes)), self.smoothing_mm)
+            for mesh, modes in zip(self.surfaces.meshes.values(), self.surfaces.split(self.modes))
+        ]
+
+    def modes_at(self, points: Array, point_shares: Array | None = None) -> Array:
+        if point_shares is None:
+            point_shares = shares(self.labels, self.parts, points)
+        return blended(self._splines, point_shares, points).reshape(len(points), len(self.modes), 3).swapaxes(0, 1)
+
+    def shares_of_lobe(self, lobe: str, count: int) -> Array:
+        return np.tile([float(lobe in lobes) for lobes in self.parts.values()], (count, 1))
+
+    def shares_along(self, tree: Mesh) -> Array:
+        """Shares are evened out along the tree, not through space.
+
+        So a branch bends where it leaves its lobe, and one that only runs beside a fissure ignores the other lobe.
+        """
+        edges, count = tree.edges(), len(tree.vertices)
+        weights = 1 / np.bincount(edges[:, 0], minlength=count)[edges[:, 0]]
+        averaging = sparse.csr_array((weights.astype(np.float32), edges.T), (count, count))
+        step_mm = np.linalg.norm(np.subtract(*tree.vertices[edges[:1000].T]), axis=1).mean()
+        even = shares(self.labels, self.parts, tree.vertices).astype(np.float32)
+        for _ in range(int(np.clip(2 * (_BEND_MM / step_mm) ** 2, 5, 100))):
+            even = averaging @ even
+        return even
+
+    def remaining_volume(self, coefficients: Array) -> float:
+        """As a share of the inflated lung's."""
+        mesh = self.surfaces.mesh
+        return mesh.moved_to(displaced(mesh.vertices, self.modes, coefficients)).volume_ml() / mesh.volume_ml()
+
+    def least_volume_ratio(self, coefficients: Array) -> float:
+        """The smallest Jacobian determinant in the lung, for any row of coefficients. At 0 the lung folds."""
+        points = self.labels.points(5)
+        found, least = self.labels.at(points), np.inf
+        for spline, lobes in zip(self._splines, self.parts.values()):
+            inside = points[np.isin(found, [LOBE_LABELS[lobe] for lobe in lobes])]
+            gradients = (spline.basis.gradients(inside) @ spline.coefficients).reshape(3, len(inside), -1, 3)
+            strains = np.einsum("ck,dpka->cpad", coefficients, gradients[:, :, : coefficients.shape[1]])
+            least = min(least, np.linalg.det(np.eye(3) + strains).min(initial=np.inf))
+        return float(least)
+
+
+def collapse_of(lung: Lung, models: Mapping[str, ShapeModel], finest: str) -> Collapse:
+    """Carries the cohort's collapse to this lung, in the finest layout that both have and that fits."""
+    if fault := misplaced_lobe(lung):
+        raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
+    for layout in (layout for layout in layouts_from(finest) if layout in models):
+        model = models[layout]
+        found = correspond(lung, layout, {name: Template(mesh) for name, mesh in model.template.meshes.items()})
+        if found and found.distance_mm <= MOST_DISTANCE_MM:
+            if layout != finest:
+                log.warning("The lobes of this lung or of the model cannot be told apart, so some move as one.")
+            modes = carried(model.modes, model.template, found.surfaces)
+            return _unfolded(Collapse(lung.labels, found.parts, found.surfaces, modes))
+    raise InputError(f"the model's {lung.side} lung cannot be fitted to this one. Check the segmentation and --side.")
+
+
+def _unfolded(collapse: Collapse) -> Collapse:
+    """With the least smoothing under which the deepest collapse that an estimate can give does not fold."""
+    deepest = np.array([[1 + OMEGA_REACH]])
+    for smoothing in _SMOOTHINGS_MM:
+        smoothed = replace(collapse, smoothing_mm=smoothing)
+        if smoothed.least_volume_ratio(deepest) > _LEAST_VOLUME_RATIO:
+            return smoothed
+    raise InputError("the model's mean collapse would fold this lung. Check the segmentation and the model's report.")

@@ -1,0 +1,70 @@
+"""The detailed surfaces that users see: lobes, trees and nodules."""
+
+import numpy as np
+from scipy import ndimage
+from vtkmodules.util import numpy_support
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
+
+from LungReconLib.anatomy.lung import Lung
+from LungReconLib.anatomy.morphology import dilated, spread
+from LungReconLib.anatomy.volume import Volume
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.mesh import Mesh
+
+# How far a tree is followed beyond the lung: airways up the trachea, for orientation; vessels short of the heart.
+_AIRWAYS_BEYOND_MM, _VESSELS_BEYOND_MM = 80.0, 20.0
+
+
+def lobe_surface(mask: Volume, stride: int = 2) -> Mesh:
+    mask = mask.cropped().padded(2 * stride)
+    blurred = ndimage.uniform_filter(mask.voxels.view(np.uint8) * np.uint8(255), 3)[::stride, ::stride, ::stride]
+    return _contour(blurred, 127.5, mask.index_to_ras @ np.diag([stride, stride, stride, 1]))
+
+
+def fine_surface(mask: Volume) -> Mesh:
+    """Unblurred, so that a branch one voxel wide survives."""
+    mask = mask.cropped().padded(1)
+    return _contour(mask.voxels.view(np.uint8), 0.5, mask.index_to_ras)
+
+
+def own_part(tree: Volume, role: str, lung: Lung) -> Volume:
+    """What of a tree is in this lung or leads into it."""
+    near = lung.labels.holding(dilated(lung.labels.voxels > 0, 3))
+    tree = tree.padded(1)
+    seeds = np.zeros(tree.voxels.shape, np.uint8)
+    seeds[tree.voxels] = near.at(tree.points())
+    reach = _AIRWAYS_BEYOND_MM if role == "airways" else _VESSELS_BEYOND_MM
+    return tree.holding(spread(seeds, tree.voxels, int(reach / tree.spacing.mean())) > 0)
+
+
+def _contour(values: Array, level: float, index_to_ras: Array) -> Mesh:
+    image = vtkImageData()
+    image.SetDimensions(values.shape[::-1])
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values.ravel(), deep=True))
+    contour = vtkFlyingEdges3D()
+    contour.SetInputData(image)
+    contour.SetValue(0, level)
+    contour.ComputeNormalsOff()
+    contour.ComputeScalarsOff()
+    smooth = vtkWindowedSincPolyDataFilter()
+    smooth.SetInputConnection(contour.GetOutputPort())
+    smooth.SetNumberOfIterations(20)
+    smooth.SetPassBand(0.07)
+    smooth.NormalizeCoordinatesOn()
+    smooth.Update()
+    surface = smooth.GetOutput()
+    if not surface.GetNumberOfPolys():
+        return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
+    vertices = transformed(index_to_ras, numpy_support.vtk_to_numpy(surface.GetPoints().GetData())[:, ::-1])
+    triangles = numpy_support.vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3).astype(np.int32)
+    mesh = Mesh(vertices, triangles)
+    return mesh if mesh.volume_ml() > 0 else Mesh(vertices, np.ascontiguousarray(triangles[:, ::-1]))
+
+
+def surfaces_of(lung: Lung) -> dict[str, Mesh]:
+    """By structure: the lobes, then the trees, then the nodules."""
+    meshes = {lobe: lobe_surface(lung.mask(lobe)) for lobe in lung.lobes}
+    meshes |= {role: fine_surface(own_part(tree, role, lung)) for role, tree in lung.trees.items()}
+    meshes |= {name: fine_surface(nodule) for name, nodule in lung.nodules.items()}
+    return {name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}

@@ -1,0 +1,53 @@
+"""Phantoms as the files that a hospital would have."""
+
+from pathlib import Path
+
+import numpy as np
+
+from LungReconLib.anatomy.phantom import Phantom
+from LungReconLib.anatomy.transforms import write_transform
+from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.roles import lateral
+from LungReconLib.core.settings import Settings
+from LungReconLib.rendering.phantom_frames import PhantomScope
+from LungReconLib.scope.calibration import write_scope, write_view
+from LungReconLib.scope.pictures import write_picture
+
+# Off-centre and with barrel distortion, as real scopes are.
+SCOPE = Scope(1280, 720, np.array([[660.0, 0, 652], [0, 660, 351], [0, 0, 1]]), np.array([-0.14, 0.04, 0, 0, 0]))
+_FIELD_RADIUS = 0.47  # of the picture's width
+
+
+def view_of(phantom: Phantom) -> View:
+    """From a low lateral port, up the lung towards the nodule."""
+    up = np.array([lateral(phantom.side), 0, 0])
+    lung = phantom.lobes.points(2)
+    level = lung[np.abs(lung[:, 2] + 62) < 4]
+    position = ((level @ up).max() - 7) * up + np.array([0, 16, -62])
+    return View(position, phantom.collapsed(phantom.nodule_centre[None], "upper")[0] + 4 * up, up)
+
+
+def write_frames(folder: Path, phantom: Phantom, scope: Scope, count: int) -> Array:
+    """Frames with masks from around the phantom's view, with the scope and the view. Returns the true poses."""
+    view, camera = view_of(phantom), PhantomScope(phantom, scope, _FIELD_RADIUS * scope.width)
+    reach = Settings(camera_range="narrow").camera_reach(phantom.side)
+    poses = view.strayed(np.random.default_rng(phantom.seed).uniform(-0.7, 0.7, (count, 6)) * reach)
+    for n, pose in enumerate(poses):
+        frame, mask = camera.picture(pose)
+        write_picture(folder / "frames" / f"{n:03}.jpg", frame)
+        write_picture(folder / "masks" / f"{n:03}.png", mask)
+    write_scope(folder / "scope.yaml", scope)
+    write_view(folder / "view.json", view)
+    return poses
+
+
+def write_pair(folder: Path, phantom: Phantom, frames: int = 0, height_mm: float = 300) -> None:
+    """One patient of a cohort. A cone-beam CT of less than about 220 mm cuts the lung off."""
+    write_segmentation(folder / "ct.seg.nrrd", {**phantom.lobe_segments(), "airways": phantom.central_airways()})
+    segments, to_ct = phantom.cone_beam(height_mm)
+    write_segmentation(folder / "cbct.seg.nrrd", segments)
+    write_transform(folder / "cbct_to_ct.tfm", to_ct)
+    if frames:
+        write_frames(folder, phantom, SCOPE.resized(320, 180), frames)

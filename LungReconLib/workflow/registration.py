@@ -1,0 +1,71 @@
+"""The step `register`: from a CT to the same patient's cone-beam CT."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from LungReconLib.anatomy.lung import assemble
+from LungReconLib.anatomy.markups import Points, read_points, write_points
+from LungReconLib.anatomy.segments import read_segmentation
+from LungReconLib.anatomy.transforms import read_transform
+from LungReconLib.anatomy.volume import Volume
+from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.geometry import Array
+from LungReconLib.shape.alignment import align_on_airways
+from LungReconLib.shape.ownership import FOLLOWS_MM, STILL_MM, nearest_lobe
+from LungReconLib.shape.pairs import Pair, register_pair
+from LungReconLib.workflow.outputs import claim, is_our_json
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PairFiles:
+    ct: Path
+    cbct: Path
+    transform: Path | None = None  # without one, the scans are aligned on their airways
+
+
+def registered(files: PairFiles, side: str, roles: Mapping[str, str]) -> Pair:
+    to_ct = read_transform(files.transform) if files.transform else None
+    ct, cbct = (read_segmentation([path], roles) for path in (files.ct, files.cbct))
+    with concerning(files.ct):
+        inflated = assemble(ct, side)
+    with concerning(files.cbct):
+        if to_ct is None:
+            collapsed = assemble(cbct, side, upright=False)
+            collapsed = collapsed.moved(align_on_airways(inflated, collapsed))
+        else:
+            moved = [replace(segment, mask=segment.mask.moved(to_ct)) for segment in cbct.segments]
+            collapsed = assemble(replace(cbct, segments=moved), side, upright=False)
+        return register_pair(inflated, collapsed)
+
+
+def check_points(path: Path, positions: Array, labels: Volume) -> None:
+    distance = nearest_lobe(labels, positions, STILL_MM)[1]
+    if np.isinf(distance).all():
+        raise InputError(f"{path}: no point lies in or near this lung. Check the side, and that they are of this CT.")
+    if outside := int((distance > 2 * FOLLOWS_MM).sum()):
+        log.warning(
+            "%d of %d points lie outside the lung. They move less than it does, and past %.0f mm not at all.",
+            outside,
+            len(positions),
+            STILL_MM,
+        )
+
+
+def register(files: PairFiles, side: str, roles: Mapping[str, str], points: Path, output: Path) -> Pair:
+    """Writes the points of the inflated lung where they lie in the collapsed one, in the CT's coordinates."""
+    given = read_points(points)
+    claim(output, lambda path: is_our_json(path) and not path.samefile(points))
+    with threadpool_limits(1):  # the matrices are too small to share out
+        pair = registered(files, side, roles)
+    if files.transform is None:
+        log.warning("Aligned on the airways. They shift with the mediastinum, so a transform on the spine is better.")
+    check_points(points, given.positions, pair.inflated.labels)
+    write_points(output, Points(given.labels, given.positions + pair.displacements(given.positions)))
+    return pair

@@ -1,0 +1,93 @@
+"""The step `train`: everything that can be done for a patient before surgery."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from LungReconLib.anatomy.lung import read_lung
+from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.progress import Progress, counted, silent
+from LungReconLib.core.settings import Settings
+from LungReconLib.estimation.paper import NEEDS_MASKS, PaperEstimator, lung_colour
+from LungReconLib.learning.observation import Observation, observe_example
+from LungReconLib.learning.paper import train_networks
+from LungReconLib.rendering.contours import PICTURE_SIZE, Sampling
+from LungReconLib.rendering.plots import plot_losses
+from LungReconLib.scope.lens import pinhole_for
+from LungReconLib.scope.pictures import example_files, read_frame, read_mask
+from LungReconLib.shape.interior import collapse_of
+from LungReconLib.shape.isosurfaces import surfaces_of
+from LungReconLib.shape.ports import propose_view
+from LungReconLib.workflow.archive import digest, is_archive
+from LungReconLib.workflow.model import load_model
+from LungReconLib.workflow.outputs import beside, claim
+from LungReconLib.workflow.patient import Patient, save_patient
+
+log = logging.getLogger(__name__)
+
+MAX_EXAMPLES = 10_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """What the user brings."""
+
+    segmentations: Sequence[Path]
+    side: str
+    model: Path
+    optics: Scope | float  # a calibration, or a field of view in degrees
+    view: View | None = None  # without one, a standard port is proposed
+    examples: Path | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)
+    label: str | None = None  # for overlays; the output's name without one
+
+
+def train(case: Case, settings: Settings, output: Path, progress: Progress = silent) -> Patient:
+    """Writes the patient and, beside it, a plot of the losses."""
+    claim(output, partial(is_archive, kind="patient"))
+    pinhole, model = pinhole_for(case.optics, *PICTURE_SIZE), load_model(case.model)
+    if model.side != case.side:
+        raise InputError(f"{case.model}: is a model of {model.side} lungs. Give one of {case.side} lungs.")
+    files = example_files(case.examples) if case.examples else []
+    if len(files) > MAX_EXAMPLES:
+        raise InputError(f"{case.examples}: holds {len(files):,} examples. Give at most {MAX_EXAMPLES:,}.")
+    lung, _ = read_lung(case.segmentations, case.side, case.roles)
+    with concerning(", ".join(map(str, case.segmentations))):
+        collapse = collapse_of(lung, model.layouts, finest="paper")
+    centres = {name: nodule.centroid() for name, nodule in lung.nodules.items()}
+    if not centres:
+        log.warning("No tumor was found in this lung. To show one, name its segment tumor, or use --role NAME=tumor.")
+    view = case.view or propose_view(collapse, case.side, centres.get("tumor"))
+    if case.view is None:
+        log.warning(
+            "No view was given. Hold the scope at %s, looking at %s (RAS), with the ribs at the top of the picture.",
+            view.position.round().tolist(),
+            view.focal_point.round().tolist(),
+        )
+    examples = [_example(*pair) for pair in counted(files, len(files), "Reading examples", progress)] if files else []
+
+    sampling = Sampling(view, settings.camera_reach(case.side))
+    networks, losses = train_networks(
+        collapse.surfaces.mesh, collapse.modes[0], sampling, pinhole, examples, settings, progress
+    )
+    estimator = PaperEstimator(collapse, sampling, pinhole, networks, lung_colour(examples) if examples else None)
+    if estimator.needs_masks:
+        log.warning("Note that %s (--masks). With --examples, it also reads colour frames.", NEEDS_MASKS)
+    digests = {
+        "segmentations": digest(case.segmentations, case.roles),
+        "model": digest([case.model]),
+        "examples": digest(path for pair in files for path in pair),
+    }
+    label = case.label or output.name
+    patient = Patient(label, case.side, settings, case.optics, estimator, surfaces_of(lung), centres, digests)
+    save_patient(output, patient)
+    plot_losses(losses, beside(output, ".losses.png"))
+    return patient
+
+
+def _example(frame_path: Path, mask_path: Path) -> Observation:
+    frame = read_frame(frame_path)
+    return observe_example(frame, read_mask(mask_path, frame))

@@ -1,0 +1,93 @@
+"""`train --method paper` beside the plain way: VTK, scikit-image, and the same networks in eager float32.
+
+The plain way is the same command in a process of its own, with those three swapped in.
+"""
+
+import resource
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from common import LUNGRECON, model_for, run, timed, training_words, truth_of
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+CASES = ("case-03", "case-08")
+
+
+def make_plain():
+    import torch
+    from skimage import measure, morphology
+    from support.vtk_silhouettes import VtkSilhouettes
+
+    from LungReconLib.learning.training import Machine
+    from LungReconLib.rendering import contours
+
+    renderers = []
+
+    def silhouettes(mesh, displacement, amounts, poses, pinhole):
+        if not renderers:
+            renderers.append(VtkSilhouettes(mesh, pinhole))
+        return renderers[0](displacement, amounts, poses)
+
+    def pooled_with_contours(masks):
+        outlines = [
+            morphology.dilation(mask, contours.BRUSH) - morphology.erosion(mask, contours.BRUSH) for mask in masks
+        ]
+        return [[measure.block_reduce(picture, 3, np.mean).round() for picture in kind] for kind in (masks, outlines)]
+
+    contours.silhouettes, contours.pooled_with_contours = silhouettes, pooled_with_contours
+    Machine.fastest = lambda: Machine(torch.device("cpu"), half_precision=False, fused=False)
+
+
+def pictures(patient):
+    import cv2
+    from support.vtk_silhouettes import VtkSilhouettes
+
+    from LungReconLib.rendering.raster import silhouettes
+    from LungReconLib.workflow.patient import load_patient
+
+    estimator = load_patient(patient).estimator
+    mesh, displacement, sampling = estimator.collapse.surfaces.mesh, estimator.collapse.modes[0], estimator.sampling
+    parameters = np.random.default_rng(0).uniform(-1, 1, (10_000, 7))
+    omegas, poses = sampling.omegas(parameters), sampling.poses(parameters)
+    renderers = (
+        lambda count: silhouettes(mesh, displacement, omegas[:count], poses[:count], estimator.pinhole),
+        lambda count, vtk=VtkSilhouettes(mesh, estimator.pinhole): vtk(displacement, omegas[:count], poses[:count]),  # noqa: B008
+    )
+    for render in renderers:
+        render(10)  # loads our kernel, and compiles VTK's shaders
+    (ours, our_time), (theirs, their_time) = (timed(render, 10_000) for render in renderers)
+    inner = sum(((a != b) & (cv2.morphologyEx(b, cv2.MORPH_GRADIENT, None) == 0)).sum() for a, b in zip(ours, theirs))
+    print(
+        f"  10,000 pictures: {our_time:.2f} s, VTK {their_time:.1f} s, {their_time / our_time:.0f} times as fast; "
+        f"{(ours != theirs).sum() / len(ours):.2f} pixels a picture differ, {inner} in all away from an edge"
+    )
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        patients = []
+        for name in CASES:
+            words = training_words(name, model_for(truth_of(name)["side"], Path(folder)))
+            patients.append(Path(folder, name))
+            run(*LUNGRECON, *words, "--pictures", 100, "-o", patients[-1])  # compiles the kernels, once per install
+            printed, ours = timed(run, sys.executable, __file__, "ours", *words, "-o", patients[-1])
+            _, plain = timed(run, sys.executable, __file__, "plain", *words, "-o", Path(folder, "plain"))
+            memory = printed.splitlines()[-1]
+            print(f"{name}: {ours:.1f} s in {memory}, the plain way {plain:.1f} s, {plain / ours:.1f} times as fast")
+        for patient in patients:
+            pictures(patient)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 1:
+        sys.exit(main())
+    if sys.argv[1] == "plain":
+        make_plain()
+    from LungReconLib.cli.main import main as command
+
+    status = command(sys.argv[2:])
+    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+    sys.exit(status)

@@ -1,0 +1,81 @@
+"""Phantoms, a model and a trained patient, made once for all tests."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from LungReconLib.anatomy.lung import read_lung
+from LungReconLib.anatomy.phantom import Phantom
+from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.cli.main import main
+from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not (folder / "real-files").is_dir():
+        pytest.skip("needs ../shared, whose data belongs to others and is not part of the project")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantom():
+    return Phantom(spacing=1.5)
+
+
+@pytest.fixture(scope="session")
+def case(tmp_path_factory, phantom):
+    """The phantom's CT, with eight frames and their true poses."""
+    folder = tmp_path_factory.mktemp("case")
+    write_segmentation(folder / "ct.seg.nrrd", phantom.segments())
+    np.save(folder / "poses.npy", write_frames(folder, phantom, SCOPE.resized(480, 270), 8))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def lung(case):
+    return read_lung([case / "ct.seg.nrrd"], "right", {})[0]
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cohort")
+    for seed in range(1, 6):
+        write_pair(folder / f"patient-{seed}", Phantom(seed), frames=3, height_mm=150 if seed == 2 else 300)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory, cohort):
+    path = tmp_path_factory.mktemp("model") / "right.model"
+    assert main(["build-model", str(cohort), "--side", "right", "-o", str(path)]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def patient(tmp_path_factory, case, cohort, model):
+    path = tmp_path_factory.mktemp("patient") / "case-1"
+    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--model", model, "--examples", cohort]
+    words += ["--scope", case / "scope.yaml", "--view", case / "view.json", "--range", "narrow", "-o", path]
+    assert main([*map(str, words), "--method", "paper", "--pictures", "5000"]) == 0
+    return path
+
+
+@pytest.fixture
+def lungrecon(capsys):
+    """Runs the command, checks its exit status, and returns what it printed."""
+
+    def run(*words, status=0):
+        capsys.readouterr()
+        found = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        assert found == status, printed.err
+        return printed
+
+    return run
