@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from scipy import ndimage
@@ -65,21 +66,21 @@ def read_lung(paths: Sequence[Path], side: str | None, roles: Mapping[str, str])
         return assemble(segmentation, side), segmentation.unused
 
 
-def assemble(segmentation: Segmentation, side: str | None, upright: bool = True) -> Lung:
-    """`upright` is false for a scan in the C-arm's own frame, where positions say nothing about sides."""
+def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", "aligned", "c-arm"] = "ct") -> Lung:
+    """Only a CT's positions can contradict a name. In the C-arm's own frame, they cannot even part two lungs."""
     segments = segmentation.segments
     if not any(segment.meaning.role in LOBE_LABELS for segment in segments):
         raise InputError(
             "found no lung or lobe. Say which segments they are, such as --role 1=upper or --role Segment_1=lung."
             + _listing(segmentation.unused)
         )
-    if upright:
+    if frame == "ct":
         check_named_sides(segments)
     if side is None:
         return _only_or_operated(segmentation)
     own = [segment for segment in segments if segment.meaning.side in (None, side)]
-    labels = _lobe_labels(own, side)
-    if upright and (found := side_by_trachea(labels, own)) not in (None, side):
+    labels = _lobe_labels(own, side, may_split=frame != "c-arm")
+    if frame == "ct" and (found := side_by_trachea(labels, own)) not in (None, side):
         raise InputError(
             f"the lung lies to the {found} of the trachea, so it is not the {side} lung. "
             "Correct --side, the names, or the image's orientation."
@@ -122,7 +123,7 @@ def _only_or_operated(segmentation: Segmentation) -> Lung:
     return assemble(segmentation, next(iter(candidates)))
 
 
-def _lobe_labels(segments: Sequence[Segment], side: str) -> Volume:
+def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True) -> Volume:
     parts = [segment for segment in segments if segment.meaning.role in LOBE_LABELS]
     if not parts:
         raise InputError(f"there is no {side} lung, only the other one. Check --side.")
@@ -136,7 +137,7 @@ def _lobe_labels(segments: Sequence[Segment], side: str) -> Volume:
         chosen = [part for part in parts if part.meaning.role in roles]
         for part in chosen:
             paint(labels, part.mask, LOBE_LABELS[part.meaning.role])
-        unsided = any(part.meaning.side is None for part in chosen)
+        unsided = may_split and any(part.meaning.side is None for part in chosen)
         if unsided and labels.volume_ml() > 1 and (halves := split_lungs(labels.holding(labels.voxels > 0))):
             return labels.holding(labels.voxels * halves[side].voxels)
         return labels

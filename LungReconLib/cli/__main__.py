@@ -1,5 +1,3 @@
-import sys
+from LungReconLib.cli.main import run
 
-from LungReconLib.cli.main import main
-
-sys.exit(main())
+run()

@@ -1,5 +1,6 @@
 """The entry point. Results go to files or standard output; progress and messages go to standard error."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -56,3 +57,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.removeHandler(terminal)
     print(f"lungrecon {args.command}: {message}", file=sys.stderr)
     return status
+
+
+def run() -> None:
+    # Importing torch makes a million lasting objects. Sweeping them, meanwhile and at exit, takes most of a second.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

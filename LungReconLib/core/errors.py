@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+_PARSING_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError)
+
 
 class InputError(Exception):
     """Bad input. The message names the file, the cause and the way out."""
@@ -14,7 +16,7 @@ def reading(path: Path, expected: str, *library_errors: type[Exception]) -> Iter
     """Turns whatever a parser raises on a wrong or damaged file into a message that names the file."""
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    caught = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, *library_errors)
+    caught: tuple[type[Exception], ...] = (*_PARSING_ERRORS, *library_errors)
     try:
         yield
     except caught as error:

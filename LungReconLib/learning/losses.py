@@ -1,5 +1,7 @@
 """The published method's losses, as we read its prose."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,10 +16,28 @@ PARAMETER_WEIGHT = 2.0  # mm of reconstruction error that a unit of parameter lo
 _NEAR_MM, _FAR_MM = 1.0, 1000.0
 
 
+class _CrossEntropy(torch.autograd.Function):
+    """Binary cross-entropy per picture. Its logarithms are a fifth of a training step, and only the plot needs them.
+
+    So the gradient is exact, and the value comes from every eighth picture.
+    """
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        context.save_for_backward(logits, targets)
+        some = logits[::8].float()
+        return functional.binary_cross_entropy_with_logits(some, targets[::8].float(), reduction="sum") / len(some)
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
+        logits, targets = context.saved_tensors
+        return logits.sigmoid().sub_(targets).mul_(outer / len(logits)), None
+
+
 def translation_losses(logits: Tensor, mean: Tensor, log_variance: Tensor, targets: Tensor) -> dict[str, Tensor]:
     """In nats per picture."""
     return {
-        "reconstruction": functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / len(targets),
+        "reconstruction": _CrossEntropy.apply(logits, targets),
         "KL divergence": (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1).mean() / 2,
     }
 

@@ -63,20 +63,21 @@ class Regressor(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.picture = nn.Sequential(
-            nn.Conv2d(1, 16, 4, 2, 1),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(16, 32, 3, 2, 1),
-            nn.ReLU(inplace=True),
+            nn.Conv2d(16, 32, 3, 1, 1),
+            nn.SiLU(),
             nn.Conv2d(32, 32, 3, 2, 1),
-            nn.ReLU(inplace=True),
-            nn.Flatten(),
-            nn.Linear(32 * -(-_WIDTH // 8) * -(-_HEIGHT // 8), 128),
-        )
+            nn.SiLU(),
+            nn.Conv2d(32, 32, 3, 1, 1),
+            nn.SiLU(),
+        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.summary = nn.Linear(32 * -(-_WIDTH // 8) * -(-_HEIGHT // 8), 128)
         self.vertex = nn.Sequential(nn.Linear(3, 16), nn.SiLU(), nn.Linear(16, 128))
         self.head = nn.Sequential(nn.SiLU(), nn.Linear(128, 128), nn.SiLU(), nn.Linear(128, 7))
 
     def forward(self, contours: Tensor, vertices: Tensor) -> Tensor:
         """Contours are from 0 to 1, flat or not."""
         shape = self.vertex((vertices - vertices.mean(dim=0)) / 100).mean(dim=0)
-        pictures = contours.reshape(-1, _HEIGHT, _WIDTH, 1).permute(0, 3, 1, 2)  # channels last, as the CPU likes
-        return self.head(self.picture(4 * pictures) + shape).float().tanh()
+        # Blocks of 4×4 pixels become channels: a convolution on one channel leaves the processor's vectors empty.
+        blocks = contours.reshape(-1, _HEIGHT // 4, 4, _WIDTH // 4, 4).transpose(2, 3).flatten(3)
+        features = self.picture(4 * blocks.permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1)
+        return self.head(self.summary(features) + shape).float().tanh()

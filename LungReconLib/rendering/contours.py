@@ -83,4 +83,8 @@ def simulate(
 
 
 def pooled_with_contours(masks: Array) -> tuple[Array, Array]:
-    return np.array([pooled(mask) for mask in masks]), np.array([pooled(contour_of(mask)) for mask in masks])
+    """All masks as one tall picture, each with a margin that is as high as the brush reaches and pools to one row."""
+    tall = np.pad(masks, ((0, 0), (3, 3), (0, 0)), "edge").reshape(-1, masks.shape[2])
+    small = (cv2.resize(x, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA) for x in (tall, contour_of(tall)))
+    pooled_masks, contours = (x.reshape(len(masks), -1, POOLED_SIZE[0])[:, 1:-1] for x in small)
+    return pooled_masks, contours

@@ -17,7 +17,7 @@ from LungReconLib.scope.field import lit_part
 from LungReconLib.scope.lens import pinhole_pixels, undistorted_scope
 
 _DRAWN_WIDTH = 1440  # whatever the frame's size, so that lines are equally bold
-_FADED_MM = 55.0  # this far behind the pleura, a tree is at its faintest
+_FADED_MM = 70.0  # this far behind the pleura, a tree is at its faintest
 _MOST_LABELS = 12
 
 
@@ -108,7 +108,7 @@ class Overlay:
                 lobes.depth[trees.covered], posinf=0
             )
             deep = smoothstep(under, 0, _FADED_MM)
-            lay(trees, trees.shaded() * (1 - 0.35 * deep[:, None]), 0.92 - 0.74 * deep)
+            lay(trees, trees.shaded() * (1 - 0.35 * deep[:, None]), 0.92 - 0.62 * deep)
         if tumor:
             # The tumor is never hidden: branches in front only dim it, and its outline stays whole.
             covered = trees.depth[tumor.covered] < tumor.depth[tumor.covered] if trees else False
@@ -116,6 +116,6 @@ class Overlay:
             lay(
                 tumor,
                 np.where(rim[:, None], tumor.colour, tumor.shaded()),
-                np.where(rim, 1, np.where(covered, 0.35, 0.92)),
+                np.where(rim, 1, np.where(covered, 0.5, 0.92)),
             )
         return cv2.convertScaleAbs(paint), tumor.covered.view(np.uint8) if tumor else np.zeros(size, np.uint8)

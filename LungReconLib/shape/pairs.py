@@ -17,6 +17,7 @@ from LungReconLib.shape.registration import SAME_PATIENT, Registration, register
 from LungReconLib.shape.warp import blended
 
 MOST_DISTANCE_MM = 2.5
+_MOST_DISTORTION = np.log(2.5)
 _LEAST_INSIDE = 0.8
 _LEAST_PART_ML = 3.0
 
@@ -33,6 +34,11 @@ class Pair:
     def distance_mm(self) -> float:
         """Between the fitted and the scanned surface, for the worst part."""
         return max(registration.distance_mm for registration in self.registrations.values())
+
+    @property
+    def misfit(self) -> float:
+        """Enough distortion makes any two lobes meet, so a wrong pair shows in distance and distortion together."""
+        return max(fit.distance_mm * fit.distortion for fit in self.registrations.values())
 
     def displacements(self, points: Array, lobes: tuple[str, ...] | None = None) -> Array:
         """Points on a fissure touch two lobes that slide apart; `lobes` says whose they are."""
@@ -62,12 +68,19 @@ def register_pair(inflated: Lung, collapsed: Lung) -> Pair:
         source = body_of(inflated.enclosure(*lobes), coverage)
         target = body_of(collapsed.enclosure(*collapsed_parts[name]), collapsed_coverage)
         fit = registrations[name] = register(source, target, SAME_PATIENT)
-        if fit.folds or fit.distance_mm > MOST_DISTANCE_MM:
-            fault = "it would have to fold" if fit.folds else f"the surfaces stay {fit.distance_mm:.1f} mm apart"
+        if fault := _fault(fit):
             subject = "lung" if name == "lung" else f"{name} lobe"
             raise InputError(f"the {subject} fits badly: {fault}. Check its segmentation in both scans.")
         before, after = before + source.volume_ml, after + source.volume_ml * fit.volume_ratio
     return Pair(inflated, parts, registrations, after / before, bool(collapsed_coverage.cuts))
+
+
+def _fault(fit: Registration) -> str | None:
+    if fit.distance_mm > MOST_DISTANCE_MM:
+        return f"the surfaces stay {fit.distance_mm:.1f} mm apart"
+    if fit.folds:
+        return "it would have to fold"
+    return "it would have to be distorted beyond what collapse does" if fit.distortion > _MOST_DISTORTION else None
 
 
 def _shared_parts(inflated: Lung, collapsed: Lung) -> tuple[Parts, Parts]:

@@ -34,6 +34,7 @@ class Registration:
     warp: Warp
     distance_mm: float  # mean distance between the surfaces afterwards, both ways
     volume_ratio: float
+    distortion: float  # the mean log ratio of the most to the least stretched direction
     folds: bool
 
 
@@ -61,8 +62,10 @@ def register(source: Body, target: Body, schedule: tuple[Stage, ...]) -> Registr
             step = linalg.cho_solve(linalg.cho_factor(rows.T @ rows + stiffness, check_finite=False), pull)
             coefficients[:size] += step.reshape(3, size).T
     warp = Warp(basis, coefficients)
-    growth = np.linalg.det(warp.jacobians(inside))
-    return Registration(warp, float(np.abs(gaps).mean()), float(growth.mean()), bool((growth <= 0).any()))
+    jacobians = warp.jacobians(inside)
+    growth, stretches = np.linalg.det(jacobians), np.linalg.svd(jacobians, compute_uv=False)
+    distortion = np.log(stretches[:, 0] / stretches[:, 2]).mean()
+    return Registration(warp, float(np.abs(gaps).mean()), float(growth.mean()), float(distortion), growth.min() <= 0)
 
 
 def _pairs(moved: Array, normals: Array, target: Body, count: int) -> tuple[Array, Array, Array]:

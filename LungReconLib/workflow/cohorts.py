@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 PAIRS = (2, 1000)
 _MOST_REMAINING = 0.95
+_MOST_MISFIT = 2.5  # times the median
+_FINE_FIT_MM = 0.5  # a fit this close is never held against a pair
 _THREADS = 2  # each holds two whole scans while it reads them
 
 Report = dict[str, Any]
@@ -78,6 +80,7 @@ def build_model(
         try:
             tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())
             results = dict(zip(cohort, list(counted(tried, len(cohort), "Registering pairs", progress))))
+            _leave_out_misfits(results)
             layouts = _fit_layouts(results, pool, progress)
         finally:
             pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole cohort
@@ -108,6 +111,18 @@ def _usable_pair(files: PairFiles | str, side: str, roles: Mapping[str, str]) ->
             f"{files.cbct}: the lung has {pair.remaining_volume:.0%} of its volume in the CT, so it is not collapsed."
         )
     return replace(pair, inflated=replace(pair.inflated, trees={}, nodules={}))
+
+
+def _leave_out_misfits(results: dict[str, Pair | str]) -> None:
+    """How well a pair can fit depends on the scanner and the segmenting, so the cohort sets the standard."""
+    pairs = {name: pair for name, pair in results.items() if isinstance(pair, Pair)}
+    typical = np.median([pair.misfit for pair in pairs.values()] or [0])
+    for name, pair in pairs.items():
+        if pair.misfit > _MOST_MISFIT * typical and pair.distance_mm > _FINE_FIT_MM:
+            results[name] = (
+                f"it fits {pair.misfit / typical:.1f} times as badly as the cohort's typical pair. "
+                "Check that both scans are of one patient, and their segmentations."
+            )
 
 
 def _fit_layouts(

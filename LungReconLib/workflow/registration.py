@@ -37,11 +37,11 @@ def registered(files: PairFiles, side: str, roles: Mapping[str, str]) -> Pair:
         inflated = assemble(ct, side)
     with concerning(files.cbct):
         if to_ct is None:
-            collapsed = assemble(cbct, side, upright=False)
+            collapsed = assemble(cbct, side, "c-arm")
             collapsed = collapsed.moved(align_on_airways(inflated, collapsed))
         else:
             moved = [replace(segment, mask=segment.mask.moved(to_ct)) for segment in cbct.segments]
-            collapsed = assemble(replace(cbct, segments=moved), side, upright=False)
+            collapsed = assemble(replace(cbct, segments=moved), side, "aligned")
         return register_pair(inflated, collapsed)
 
 

@@ -2,9 +2,12 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+
+from threadpoolctl import threadpool_limits
 
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.core.camera import Scope, View
@@ -55,7 +58,7 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     if len(files) > MAX_EXAMPLES:
         raise InputError(f"{case.examples}: holds {len(files):,} examples. Give at most {MAX_EXAMPLES:,}.")
     lung, _ = read_lung(case.segmentations, case.side, case.roles)
-    with concerning(", ".join(map(str, case.segmentations))):
+    with concerning(", ".join(map(str, case.segmentations))), threadpool_limits(1, "blas"):
         collapse = collapse_of(lung, model.layouts, finest="paper")
     centres = {name: nodule.centroid() for name, nodule in lung.nodules.items()}
     if not centres:
@@ -67,7 +70,8 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
             view.position.round().tolist(),
             view.focal_point.round().tolist(),
         )
-    examples = [_example(*pair) for pair in counted(files, len(files), "Reading examples", progress)] if files else []
+    with ThreadPoolExecutor(2) as pool:
+        examples = list(counted(pool.map(_example, files), len(files), "Reading examples", progress)) if files else []
 
     sampling = Sampling(view, settings.camera_reach(case.side))
     networks, losses = train_networks(
@@ -88,6 +92,7 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     return patient
 
 
-def _example(frame_path: Path, mask_path: Path) -> Observation:
+def _example(files: tuple[Path, Path]) -> Observation:
+    frame_path, mask_path = files
     frame = read_frame(frame_path)
     return observe_example(frame, read_mask(mask_path, frame))

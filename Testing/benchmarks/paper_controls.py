@@ -18,7 +18,7 @@ from LungReconLib.workflow.patient import load_patient
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(BENCH))
-import score
+import score  # noqa: E402
 
 
 def controls(case, work):

@@ -40,16 +40,21 @@ def surface_points(image, label, rng, count=600):
 
 
 def by_pycpd(files, side, points, lobes):
-    """Coherent point drift per lobe, on 600 points."""
+    """Coherent point drift per lobe, on 600 points, with the best of the seven settings that we tried."""
     rng, moved = np.random.default_rng(0), points.copy()
     ct, cbct, to_ct = sitk.ReadImage(files.ct), sitk.ReadImage(files.cbct), read_transform(files.transform)
     for lobe, label in LABELS[side].items():
         source, target = surface_points(ct, label, rng), transformed(to_ct, surface_points(cbct, label, rng))
-        centre, size = source.mean(axis=0), np.sqrt(source.var(axis=0).sum())
-        fit = pycpd.DeformableRegistration(X=(target - centre) / size, Y=(source - centre) / size, alpha=2, beta=2)
+        (centre, size), (new_centre, new_size) = (
+            (x.mean(axis=0), np.sqrt(x.var(axis=0).sum())) for x in (source, target)
+        )
+        fit = pycpd.DeformableRegistration(
+            X=(target - new_centre) / new_size, Y=(source - centre) / size, alpha=200, beta=2
+        )
         fit.register()
-        kernel = np.exp(-cdist((points[lobes == lobe] - centre) / size, fit.Y, "sqeuclidean") / (2 * fit.beta**2))
-        moved[lobes == lobe] += size * kernel @ fit.W
+        scaled = (points[lobes == lobe] - centre) / size
+        kernel = np.exp(-cdist(scaled, fit.Y, "sqeuclidean") / (2 * fit.beta**2))
+        moved[lobes == lobe] = new_centre + new_size * (scaled + kernel @ fit.W)
     return moved
 
 

@@ -52,17 +52,31 @@ def pictures(patient):
     mesh, displacement, sampling = estimator.collapse.surfaces.mesh, estimator.collapse.modes[0], estimator.sampling
     parameters = np.random.default_rng(0).uniform(-1, 1, (10_000, 7))
     omegas, poses = sampling.omegas(parameters), sampling.poses(parameters)
+    by_vtk = VtkSilhouettes(mesh, estimator.pinhole)
     renderers = (
-        lambda count: silhouettes(mesh, displacement, omegas[:count], poses[:count], estimator.pinhole),
-        lambda count, vtk=VtkSilhouettes(mesh, estimator.pinhole): vtk(displacement, omegas[:count], poses[:count]),  # noqa: B008
+        lambda part: silhouettes(mesh, displacement, omegas[part], poses[part], estimator.pinhole),
+        lambda part: by_vtk(displacement, omegas[part], poses[part]),
     )
     for render in renderers:
-        render(10)  # loads our kernel, and compiles VTK's shaders
-    (ours, our_time), (theirs, their_time) = (timed(render, 10_000) for render in renderers)
-    inner = sum(((a != b) & (cv2.morphologyEx(b, cv2.MORPH_GRADIENT, None) == 0)).sum() for a, b in zip(ours, theirs))
+        render(slice(10))  # loads our kernel, and compiles VTK's shaders
+    our_time = their_time = different = inner = 0
+    for start in range(0, 10_000, 500):  # in batches, as training does
+        (ours, our_batch), (theirs, their_batch) = (timed(render, slice(start, start + 500)) for render in renderers)
+        our_time, their_time, different = (
+            our_time + our_batch,
+            their_time + their_batch,
+            different + (ours != theirs).sum(),
+        )
+        edges = np.array(
+            [
+                cv2.morphologyEx(a, cv2.MORPH_GRADIENT, None) | cv2.morphologyEx(b, cv2.MORPH_GRADIENT, None)
+                for a, b in zip(ours, theirs)
+            ]
+        )
+        inner += (ours != theirs)[edges == 0].sum()
     print(
-        f"  10,000 pictures: {our_time:.2f} s, VTK {their_time:.1f} s, {their_time / our_time:.0f} times as fast; "
-        f"{(ours != theirs).sum() / len(ours):.2f} pixels a picture differ, {inner} in all away from an edge"
+        f"{patient.name}, 10,000 pictures: {our_time:.2f} s, VTK {their_time:.1f} s, {their_time / our_time:.0f} times "
+        f"as fast; {different / 10_000:.2f} pixels a picture differ, {inner} in all away from an edge"
     )
 
 
@@ -86,8 +100,10 @@ if __name__ == "__main__":
         sys.exit(main())
     if sys.argv[1] == "plain":
         make_plain()
-    from LungReconLib.cli.main import main as command
+    from LungReconLib.cli import main as command
 
-    status = command(sys.argv[2:])
-    print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
-    sys.exit(status)
+    del sys.argv[1]
+    try:
+        command.run()
+    finally:
+        print(f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")

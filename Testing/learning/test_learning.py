@@ -60,6 +60,14 @@ def test_the_kl_term_is_torchs():
     )
 
 
+def test_the_reconstruction_terms_gradient_is_that_of_torchs_cross_entropy():
+    logits, targets = torch.tensor(RNG.normal(size=(20, 30)), requires_grad=True), torch.tensor(RNG.random((20, 30)))
+    ours = translation_losses(logits, targets, targets, targets)["reconstruction"]
+    theirs = nn.functional.binary_cross_entropy_with_logits(logits, targets, reduction="sum") / 20
+    assert ours.item() == pytest.approx(theirs.item(), rel=0.1)
+    assert torch.allclose(*(torch.autograd.grad(3 * loss, logits)[0] for loss in (ours, theirs)))
+
+
 @pytest.mark.parametrize("entry", ["from_contour", "from_colour"])
 def test_the_vae_has_three_fully_connected_layers_each_way(entry):
     vae = Translator()

@@ -75,8 +75,7 @@ def test_a_transform_the_wrong_way_round_is_refused(register, cohort, tmp_path):
 def test_a_lobe_of_another_shape_is_refused(register, cohort, tmp_path):
     segments, _ = Phantom(1).cone_beam()
     lower = segments["right lower lobe"]
-    for centre in lower.points()[:: len(lower.points()) // 12]:
-        lower.voxels[ellipsoid(centre, 19, lower).voxels] = False
+    lower.voxels[~ellipsoid(lower.centroid(), [60, 8, 60], lower).voxels] = False
     write_segmentation(tmp_path / "c.seg.nrrd", segments)
     transform = cohort / "patient-1/cbct_to_ct.tfm"
     assert "lower lobe fits badly" in register(1, "--transform", transform, cbct=tmp_path / "c.seg.nrrd", status=2)

@@ -5,10 +5,12 @@ import zipfile
 import numpy as np
 import pytest
 
+from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.phantom import Phantom
-from LungReconLib.anatomy.transforms import write_transform
+from LungReconLib.anatomy.transforms import read_transform, write_transform
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import affine
 from LungReconLib.workflow.model import load_model
 
 
@@ -88,3 +90,23 @@ def test_a_damaged_newer_or_other_file_is_refused_by_name(model, patient, tmp_pa
     ):
         with pytest.raises(InputError, match=f"{path.name}: .*{cause}"):
             load_model(path)
+
+
+def test_a_cone_beam_ct_of_another_patient_is_left_out(lungrecon, shared, tmp_path):
+    source = shared / "thorax-bench/cohort/left"
+    for name in ("left-02", "left-03", "left-04", "left-06", "left-08"):
+        (tmp_path / "cohort" / name).mkdir(parents=True)
+        for file in ("ct.seg.nrrd", "cbct.seg.nrrd"):
+            shutil.copyfile(source / name / file, tmp_path / "cohort" / name / file)
+    mixed = tmp_path / "cohort/left-03"
+    shutil.copyfile(source / "left-10/cbct.seg.nrrd", mixed / "cbct.seg.nrrd")
+    # The transform puts it well inside the chest, so that only the shapes can tell.
+    centres = [
+        read_lung([source / name / "ct.seg.nrrd"], "left", {})[0].labels.centroid() for name in ("left-03", "left-10")
+    ]
+    shift = affine(np.eye(3), centres[0] - centres[1])
+    write_transform(mixed / "cbct_to_ct.tfm", shift @ read_transform(source / "left-10/cbct_to_ct.tfm"))
+    lungrecon("build-model", tmp_path / "cohort", "--side", "left", "-o", tmp_path / "model")
+    (left_out,) = (pair for pair in report_of(tmp_path / "model")["pairs"] if pair["status"] != "used")
+    assert left_out["name"] == "left-03"
+    assert "badly" in left_out["reason"]
