@@ -54,9 +54,15 @@ class Lung:
         )
 
 
-def read_lung(paths: Sequence[Path], side: str | None, roles: Mapping[str, str]) -> tuple[Lung, list[str]]:
-    """The lung of a CT, and the names of the segments that were not used."""
+def read_lung(
+    paths: Sequence[Path], side: str | None, roles: Mapping[str, str], titles: Mapping[str, str] | None = None
+) -> tuple[Lung, list[str]]:
+    """The lung of a CT, and the names of the segments that were not used. `titles` name nodules, by segment."""
     segmentation = read_segmentation(paths, roles)
+    if titles:
+        segmentation = replace(
+            segmentation, segments=[replace(s, title=titles.get(s.name, "")) for s in segmentation.segments]
+        )
     with concerning(", ".join(map(str, paths))):
         if segmentation.unmatched_roles:
             raise InputError(
@@ -86,7 +92,7 @@ def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", 
             "Correct --side, the names, or the image's orientation."
         )
     trees = {role: union(masks) for role in TREES if (masks := _masks(own, role))}
-    nodules = _nodules(_masks(own, "tumor"), labels)
+    nodules = _nodules([segment for segment in own if segment.meaning.role == "tumor"], labels)
     labels = _made_solid(labels, list(trees.values()), list(nodules.values()))
     lobes = tuple(lobe for lobe, label in LOBE_LABELS.items() if (labels.voxels == label).any())
     return Lung(side, labels, lobes, trees, nodules)
@@ -166,12 +172,17 @@ def _touches(nodule: Volume, lung: Volume) -> bool:
     return bool(lung.at(near.holding(dilated(near.voxels, steps)).points()).any())
 
 
-def _nodules(masks: Sequence[Volume], lung: Volume) -> dict[str, Volume]:
-    found = _split(union(masks)) if masks else []
-    inside = sorted((nodule for nodule in found if _touches(nodule, lung)), key=Volume.volume_ml, reverse=True)
-    if len(inside) < len(found):
-        log.warning("%d of %d nodules lie outside this lung and are left out.", len(found) - len(inside), len(found))
-    return {"tumor" if n == 1 else f"tumor-{n}": nodule for n, nodule in enumerate(inside, 1)}
+def _nodules(segments: Sequence[Segment], lung: Volume) -> dict[str, Volume]:
+    nodules: dict[str, Volume] = {}
+    for title in dict.fromkeys(segment.title for segment in segments):
+        found, name = _split(union([segment.mask for segment in segments if segment.title == title])), title or "tumor"
+        inside = sorted((nodule for nodule in found if _touches(nodule, lung)), key=Volume.volume_ml, reverse=True)
+        if len(inside) < len(found):
+            log.warning(
+                "Left out %d of %d nodules of %s: outside this lung.", len(found) - len(inside), len(found), name
+            )
+        nodules |= {name if n == 1 else f"{name}-{n}": nodule for n, nodule in enumerate(inside, 1)}
+    return nodules
 
 
 def _made_solid(labels: Volume, trees: Sequence[Volume], nodules: Sequence[Volume]) -> Volume:

@@ -1,5 +1,6 @@
 """A made-up chest, with a known collapse: for the demo and the tests. No patient's data went into it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -137,6 +138,16 @@ class Phantom:
             "airways": self._branching(self.central_airways(), _HILUM, 5.0, 4),
             "tumor": self._tubes((_NODULE, _NODULE, NODULE_MM / 2)),
         }
+
+    def scan(self, segments: Mapping[str, Volume]) -> Volume:
+        """A CT of the segments, in Hounsfield units, to show under them."""
+        x, y, z = self._coordinates()
+        voxels = np.where(self._wall(np.maximum(x, 48), y, np.minimum(z, 70)) < 20, np.int16(40), np.int16(-1000))
+        for name, mask in segments.items():
+            voxels[mask.voxels] = {"ribs": 600, "airways": -1000, "tumor": 20}.get(
+                name, -820 if "lobe" in name else 120
+            )
+        return self._grid.holding(voxels)
 
     def lobe_segments(self) -> dict[str, Volume]:
         return {f"{self.side} {name} lobe": self.lobe(name) for name in self.lobe_names}

@@ -13,14 +13,13 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from LungReconLib.anatomy.names import Meaning, meaning_of, side_in
 from LungReconLib.anatomy.volume import MAX_VOXELS, Volume
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.files import visible
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
-from LungReconLib.core.roles import ROLES
+from LungReconLib.core.names import Meaning, meaning_of, side_in, terminology_words
+from LungReconLib.core.roles import IGNORE, ROLES
 
-IGNORE = "ignore"
 MAX_LABELS = 500
 _SUFFIX = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|gz|mha|mhd)$", re.IGNORECASE)
 _EXPECTED = "a .seg.nrrd, a label map (NRRD, NIfTI, MetaImage) or a folder of them"
@@ -31,6 +30,7 @@ class Segment:
     name: str
     meaning: Meaning
     mask: Volume
+    title: str = ""  # a nodule that has one is kept apart from the others, under that name
 
 
 @dataclass(frozen=True)
@@ -190,15 +190,9 @@ def _slicer_entries(header: Mapping[str, str]) -> list[_Entry]:
             prefix = f"Segment{match[1]}_"
             # Before Slicer 4.11 each segment had a layer to itself, and the header did not say so.
             value, layer = header.get(prefix + "LabelValue", 1), header.get(prefix + "Layer", match[1])
-            entries.append(_Entry(name, int(value), int(layer), _terminology(header.get(prefix + "Tags", ""))))
+            terminology = header.get(prefix + "Tags", "").partition("TerminologyEntry:")[2].partition("|")[0]
+            entries.append(_Entry(name, int(value), int(layer), terminology_words(terminology)))
     return entries
-
-
-def _terminology(tags: str) -> str:
-    """The type, region and their modifiers as words, from `context~category~type~modifier~context~region~modifier`."""
-    match = re.search(r"TerminologyEntry:([^|]*)", tags)
-    codes = match[1].split("~") if match else []
-    return " ".join(code.split("^")[-1] for code in codes[2:4] + codes[5:7])
 
 
 def _nifti_entries(path: Path) -> list[_Entry]:

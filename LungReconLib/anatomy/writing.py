@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from LungReconLib.anatomy.names import meaning_of
 from LungReconLib.anatomy.volume import Volume, grid_around, paint
 from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import LPS_TO_RAS
+from LungReconLib.core.names import meaning_of
 from LungReconLib.core.roles import COLOURS
 
 _OTHER_COLOUR = (241, 214, 145)
@@ -42,5 +42,13 @@ def write_segmentation(path: Path, segments: Mapping[str, Volume]) -> None:
         }
         for key, text in fields.items():
             image.SetMetaData(f"Segment{n}_{key}", str(text))
+    _write(path, image)
+
+
+def write_scan(path: Path, scan: Volume) -> None:
+    _write(path, image_of(scan))
+
+
+def _write(path: Path, image: sitk.Image) -> None:
     with replacing(path) as aside:
         sitk.WriteImage(image, str(aside), useCompression=True, compressionLevel=1)

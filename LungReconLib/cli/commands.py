@@ -58,11 +58,10 @@ def train(args: Namespace, progress: Progress) -> None:
         raise InputError("the published method learns one view. Give --view once, and train again for another port.")
     optics, view = read_scope(args.scope) if args.scope else args.fov, read_view(args.view[0]) if args.view else None
 
-    from LungReconLib.workflow import training
+    from LungReconLib.workflow import planning, training
 
-    case = training.Case(
-        args.segmentations, args.side, args.model, optics, view, args.examples, dict(args.role), args.label
-    )
+    lung = planning.LungFiles(args.segmentations, args.side, args.model, dict(args.role))
+    case = training.Case(lung, optics, view, args.examples, args.label)
     training.train(case, settings, args.output, progress)
     print(f"Trained {args.output}")
 

@@ -2,8 +2,9 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -26,3 +27,8 @@ def write_json(path: Path, content: Any) -> None:
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without the hidden ones that file managers leave."""
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """The name, or else `name 2`, `name 3` and so on."""
+    return next(x for n in count(1) if (x := name if n == 1 else f"{name} {n}") not in taken)

@@ -29,6 +29,28 @@ class Mesh:
         """Directed edges (3m, 2). A closed mesh has each edge once in each direction."""
         return self.triangles[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2)
 
+    def first_hit(self, origin: Array, direction: Array) -> tuple[int, Array] | None:
+        """The first triangle that a ray meets, and the weights of its corners there."""
+        offsets, forward = self.vertices - origin, unit(direction)
+        across = offsets @ np.linalg.svd(forward[None])[2][1:].T
+        sides = (across > 0) @ [1, 2] + (across < 0) @ [4, 8]
+        near = np.flatnonzero(np.bitwise_and.reduce(sides[self.triangles.T]) == 0)  # not wholly to one side of the ray
+        x, y = across[self.triangles[near]].transpose(2, 0, 1)
+        areas = np.cross(x, y)
+        inside = ((areas >= 0).all(axis=1) | (areas <= 0).all(axis=1)) & (areas.sum(axis=1) != 0)
+        near, weights = near[inside], areas[inside] / areas[inside].sum(axis=1, keepdims=True)
+        distances = (offsets[self.triangles[near]] @ forward * weights).sum(axis=1)
+        if not (distances > 0).any():
+            return None
+        first = np.where(distances > 0, distances, np.inf).argmin()
+        return int(near[first]), weights[first]
+
+    def centroid(self) -> Array:
+        """Of the volume that it encloses."""
+        middle = self.vertices.mean(axis=0, dtype=float)
+        corners = self.vertices[self.triangles] - middle
+        return middle + np.average(corners.sum(axis=1) / 4, axis=0, weights=np.linalg.det(corners))
+
     def volume_ml(self) -> float:
         return float((self.vertices[self.triangles[:, 0]] * self.area_vectors()).sum() / 3000)
 

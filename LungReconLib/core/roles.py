@@ -8,6 +8,8 @@ WALL, IGNORED, OUTSIDE_FIELD = 0, 254, 255
 
 TREES = ("vessels", "arteries", "veins", "airways")
 ROLES = (*LOBE_LABELS, *TREES, "tumor")
+IGNORE = "ignore"  # in place of a role
+MARGIN = "margin"  # the role of the tissue to be cut out around a nodule
 
 COLOURS = {
     "upper": (120, 205, 255),
@@ -19,6 +21,7 @@ COLOURS = {
     "veins": (255, 125, 30),
     "airways": (250, 245, 215),
     "tumor": (70, 255, 90),
+    MARGIN: (255, 255, 80),
 }
 
 

@@ -9,7 +9,7 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import joined
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, TREES
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES
 from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.captions import write_captions, write_label
 from LungReconLib.rendering.raster import rasterize
@@ -100,15 +100,16 @@ class Overlay:
             )
 
         lobes, trees, tumor = layer(*LOBE_LABELS), layer(*TREES), layer("tumor")
-        assert lobes
-        lay(lobes, lobes.colour, np.where(lobes.rim(2), 0.9, 0.06 + 0.4 * (1 - lobes.facing) ** 3))
+        if lobes:
+            lay(lobes, lobes.colour, np.where(lobes.rim(2), 0.9, 0.06 + 0.4 * (1 - lobes.facing) ** 3))
         if trees:
             # Beyond the lung's outline, trees lie in the mediastinum or behind the wall: deep, too.
-            under = np.where(lobes.covered, trees.depth, np.inf)[trees.covered] - np.nan_to_num(
-                lobes.depth[trees.covered], posinf=0
-            )
+            pleura = np.nan_to_num(lobes.depth, posinf=-_FADED_MM)[trees.covered] if lobes else trees.depth.min()
+            under = trees.depth[trees.covered] - pleura
             deep = smoothstep(under, 0, _FADED_MM)
             lay(trees, trees.shaded() * (1 - 0.35 * deep[:, None]), 0.92 - 0.62 * deep)
+        if margin := layer(MARGIN):
+            lay(margin, margin.colour, np.where(margin.rim(2), 0.9, 0.1))
         if tumor:
             # The tumor is never hidden: branches in front only dim it, and its outline stays whole.
             covered = trees.depth[tumor.covered] < tumor.depth[tumor.covered] if trees else False

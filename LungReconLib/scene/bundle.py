@@ -7,7 +7,6 @@ import numpy as np
 import slicer
 
 from LungReconLib.core.geometry import transformed
-from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.scene import nodes
 from LungReconLib.scene.headless import HeadlessSlicer
@@ -28,8 +27,7 @@ def _fill(scene: nodes.Node, snapshot: Snapshot) -> None:
     pose, depths = snapshot.estimate.world_to_camera, []
     for structure in snapshot.structures:
         mesh = structure.collapsed(snapshot.estimate.coefficients)
-        name = f"{structure.name} lobe" if structure.role in LOBE_LABELS.keys() - {"lung"} else structure.name
-        nodes.add_structure(scene, name, structure.role, mesh)
+        nodes.add_structure(scene, nodes.title_of(structure.name, structure.role), structure.role, nodes.surface(mesh))
         depths.append(transformed(pose, mesh.vertices)[:, 2])
     depth = np.concatenate(depths)
     to_ras = nodes.pixels_to_ras(snapshot.pinhole, pose, depth.max() + 10)
@@ -39,17 +37,15 @@ def _fill(scene: nodes.Node, snapshot: Snapshot) -> None:
         points = nodes.add_points(scene, "points", snapshot.points)
         points.GetDisplayNode().SetPointLabelsVisibility(len(snapshot.points) <= _MOST_LABELS)
         points.GetDisplayNode().SetGlyphScale(1.2)
-    _add_caption(scene, snapshot.caption, transformed(to_ras, np.array([snapshot.pinhole.width / 4, 30, -5])))
+    corner = transformed(to_ras, np.array([[snapshot.pinhole.width / 4, 30, -5]]))
+    nodes.set_captions(scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "caption"), [snapshot.caption], corner)
 
     # These singletons take the place of the desktop's own first 3D view, its camera and the layout.
     view = slicer.vtkMRMLViewNode()
     view.SetLayoutName("1")
     view.SetLayoutLabel("1")
     view.SetName("View1")
-    view.SetBoxVisible(False)
-    view.SetAxisLabelsVisible(False)
-    view.SetBackgroundColor(0, 0, 0)
-    view.SetBackgroundColor2(0, 0, 0)
+    nodes.make_plain(view)
     scene.AddNode(view)
     camera = slicer.vtkMRMLCameraNode()
     camera.SetName("Camera")
@@ -60,12 +56,3 @@ def _fill(scene: nodes.Node, snapshot: Snapshot) -> None:
     layout.AddLayoutDescription(layout.SlicerLayoutOneUp3DView, "<layout/>")  # only the number is saved
     layout.SetViewArrangement(layout.SlicerLayoutOneUp3DView)
     scene.AddNode(layout)
-
-
-def _add_caption(scene: nodes.Node, text: str, position: nodes.Array) -> None:
-    """As a point's label, the one kind of text in a view that a scene saves."""
-    display = nodes.add_points(scene, "caption", {text: position}).GetDisplayNode()
-    display.SetSelectedColor(1, 1, 1)
-    display.SetGlyphScale(0.1)
-    display.SetOccludedVisibility(True)
-    display.SetOccludedOpacity(1)

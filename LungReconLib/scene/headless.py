@@ -17,7 +17,7 @@ _LOGICS = {
 class HeadlessSlicer:
     """The scene, with the logics that create, save and load its nodes. They live as long as this object does."""
 
-    def __init__(self, temporary_folder: str) -> None:
+    def __init__(self, temporary_folder: str, **more_logics: str) -> None:
         self.scene = slicer.vtkMRMLScene()
         self.scene.SetCacheManager(slicer.vtkCacheManager())
         self.scene.GetCacheManager().SetRemoteCacheDirectory(temporary_folder)
@@ -33,7 +33,9 @@ class HeadlessSlicer:
         self.application.SetShareDirectory(".")
         self.application.SetSliceLogics(vtkCollection())
         self.application.SetViewLogics(vtkCollection())
-        self.logics: dict[str, Any] = {module: getattr(slicer, name)() for module, name in _LOGICS.items()}
+        self.logics: dict[str, Any] = {
+            module: getattr(slicer, name)() for module, name in (_LOGICS | more_logics).items()
+        }
         for module, logic in self.logics.items():
             logic.SetMRMLApplicationLogic(self.application)
             logic.SetMRMLScene(self.scene)

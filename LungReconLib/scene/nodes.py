@@ -1,23 +1,25 @@
 """Meshes, frames, cameras and points as MRML nodes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkDataObject, vtkImageData, vtkPolyData
 from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, affine, transformed
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, TREES
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES
 
 Node = Any
-_LOBE_OPACITY, _TREE_OPACITY = 0.15, 0.5
+_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.15), **dict.fromkeys(TREES, 0.6), MARGIN: 0.3, "tumor": 1.0}
 _BACKDROP_COLUMNS = 720
+_AS_SLICER_LOADS = np.diag([-1.0, -1, 1, 1])  # a picture file, so that it is upright in the axial view
 
 
 def polydata(vertices: Array, cells: Array, normals: Array | None = None) -> vtkPolyData:
@@ -39,14 +41,22 @@ def add_model(scene: Any, name: str, data: vtkPolyData) -> Node:
     return node
 
 
-def add_structure(scene: Any, name: str, role: str, mesh: Mesh) -> Node:
-    node = add_model(scene, name, polydata(mesh.vertices, mesh.triangles, mesh.vertex_normals()))
+def surface(mesh: Mesh) -> vtkPolyData:
+    return polydata(mesh.vertices, mesh.triangles, mesh.vertex_normals())
+
+
+def title_of(name: str, role: str) -> str:
+    return f"{name} lobe" if role in ("upper", "middle", "lower") else f"margin of {name}" if role == MARGIN else name
+
+
+def add_structure(scene: Any, name: str, role: str, data: vtkPolyData) -> Node:
+    node = add_model(scene, name, data)
     display = node.GetDisplayNode()
     display.SetColor(*(np.array(COLOURS[role]) / 255))
-    display.SetAmbient(0.2)
-    display.SetDiffuse(0.8)
+    display.SetAmbient(0.6 if role in LOBE_LABELS else 0.3)
+    display.SetDiffuse(0.5 if role in LOBE_LABELS else 0.75)
     display.SetBackfaceCulling(True)
-    display.SetOpacity(_LOBE_OPACITY if role in LOBE_LABELS else _TREE_OPACITY if role in TREES else 1.0)
+    display.SetOpacity(_OPACITIES[role])
     return node
 
 
@@ -56,12 +66,15 @@ def pixels_to_ras(pinhole: Scope, world_to_camera: Array, depth: float) -> Array
     return np.linalg.inv(world_to_camera) @ affine(np.diag([rays[0, 0], rays[1, 1], 1]), rays[:, 2])
 
 
-def add_frame(scene: Any, name: str, picture: Array, to_ras: Array) -> Node:
+def add_frame(scene: Any, name: str, picture: Array, to_ras: Array = _AS_SLICER_LOADS) -> Node:
+    return set_frame(scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", name), picture, to_ras)
+
+
+def set_frame(node: Node, picture: Array, to_ras: Array = _AS_SLICER_LOADS) -> Node:
     image, matrix = vtkImageData(), vtkMatrix4x4()
     image.SetDimensions(picture.shape[1], picture.shape[0], 1)
     image.GetPointData().SetScalars(numpy_to_vtk(picture.reshape(-1, 3), deep=True))
     matrix.DeepCopy(to_ras.ravel())
-    node = scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode", name)
     node.SetAndObserveImageData(image)
     node.SetIJKToRASMatrix(matrix)
     node.SetVoxelVectorType(slicer.vtkMRMLVolumeNode.VoxelVectorTypeColorRGB)
@@ -69,6 +82,27 @@ def add_frame(scene: Any, name: str, picture: Array, to_ras: Array) -> Node:
     node.GetDisplayNode().SetAutoWindowLevel(False)
     node.GetDisplayNode().SetWindowLevel(255, 127.5)
     return node
+
+
+def is_picture(node: Node) -> bool:
+    return node.GetImageData() is not None and node.GetImageData().GetDimensions()[2] == 1
+
+
+def pixels_of(node: Node) -> Array:
+    """A one-slice volume as (rows, columns, channels), with the top row first as in its file."""
+    if not is_picture(node):
+        raise InputError(f"{node.GetName()}: is not a single picture. Choose a volume with one slice.")
+    image = node.GetImageData()
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(*image.GetDimensions()[1::-1], -1)
+
+
+def frame_of(node: Node) -> Array:
+    pixels = pixels_of(node)
+    if pixels.dtype != np.uint8:
+        if pixels.dtype != np.uint16:
+            raise InputError(f"{node.GetName()}: has {pixels.dtype} pixels. Choose an 8-bit or 16-bit picture.")
+        pixels = (pixels // 257).astype(np.uint8)
+    return pixels[..., :3].copy() if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
 
 def add_backdrop(scene: Any, name: str, picture: Array, to_ras: Array) -> Node:
@@ -94,23 +128,71 @@ def add_backdrop(scene: Any, name: str, picture: Array, to_ras: Array) -> Node:
     return node
 
 
-def aim_camera(camera: Node, pinhole: Scope, world_to_camera: Array, focal_mm: float) -> None:
+def aim_camera(camera: Node, pinhole: Scope, world_to_camera: Array, focal_mm: float, aspect: float = np.inf) -> None:
     """An ordinary symmetric camera, wide enough for the picture about an off-centre principal point."""
     _, down, forward, position = np.linalg.inv(world_to_camera)[:3].T
-    (_, _, _), (_, fy, cy), _ = pinhole.matrix
+    (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
+    across, high = max(cx + 0.5, pinhole.width - 0.5 - cx) / fx, max(cy + 0.5, pinhole.height - 0.5 - cy) / fy
+    modifying = camera.StartModify()
+    camera.SetParallelProjection(False)
     camera.SetPosition(*position)
     camera.SetFocalPoint(*(position + focal_mm * forward))
     camera.SetViewUp(*-down)
-    camera.SetViewAngle(2 * np.degrees(np.arctan(max(cy + 0.5, pinhole.height - 0.5 - cy) / fy)))
+    camera.SetViewAngle(2 * np.degrees(np.arctan(max(high, across / aspect))))
     camera.GetCamera().SetClippingRange(1, 2000)
+    camera.EndModify(modifying)
+
+
+def make_plain(view: Node) -> None:
+    view.SetUseDepthPeeling(True)  # or near and far branches would blend alike
+    view.SetBoxVisible(False)
+    view.SetAxisLabelsVisible(False)
+    view.SetBackgroundColor(0, 0, 0)
+    view.SetBackgroundColor2(0, 0, 0)
+
+
+def show_in(display: Node, views: Sequence[Node]) -> None:
+    """In these views alone. To Slicer, an empty list would mean all of them."""
+    wanted = [view.GetID() for view in views]
+    if wanted and list(display.GetViewNodeIDs()) != wanted:
+        modifying = display.StartModify()
+        display.RemoveAllViewNodeIDs()
+        for identifier in wanted:
+            display.AddViewNodeID(identifier)
+        display.EndModify(modifying)
+    display.SetVisibility3D(bool(wanted))
+
+
+def set_points(node: Node, labels: Sequence[str], positions: Iterable[Array]) -> Node:
+    node.CreateDefaultDisplayNodes()
+    modifying = node.StartModify()
+    if node.GetNumberOfControlPoints() != len(labels):
+        node.RemoveAllControlPoints()
+        node.AddNControlPoints(len(labels), "", (0, 0, 0))
+    for n, (label, position) in enumerate(zip(labels, positions)):
+        node.SetNthControlPointLabel(n, label)
+        node.SetNthControlPointPositionWorld(n, *position)
+    node.EndModify(modifying)
+    return node
 
 
 def add_points(scene: Any, name: str, points: Mapping[str, Array]) -> Node:
-    node = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name)
-    node.CreateDefaultDisplayNodes()
-    modifying = node.StartModify()
-    for label, position in points.items():
-        node.AddControlPoint(position.tolist(), label)
+    node = set_points(scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name), list(points), points.values())
     node.SetLocked(True)
-    node.EndModify(modifying)
     return node
+
+
+def plain_text(text: str) -> str:
+    """VTK would typeset a label with these characters as mathematics."""
+    return text.replace("$", r"\$").replace("|", "/")
+
+
+def set_captions(node: Node, lines: Sequence[str], positions: Array) -> None:
+    """As points' labels, the one kind of text in a view that a scene saves."""
+    display = set_points(node, [plain_text(line) for line in lines], positions).GetDisplayNode()
+    node.SetLocked(True)
+    display.SetSelectedColor(1, 1, 1)
+    display.SetGlyphScale(0.1)
+    display.SetOccludedVisibility(True)
+    display.SetOccludedOpacity(1)
+    display.GetTextProperty().SetBackgroundOpacity(0.7)

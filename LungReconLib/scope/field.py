@@ -41,6 +41,14 @@ def field_circle(frame: Array) -> Circle | None:
     return _circle_through(rim[best]) if best.mean() > 0.5 else None
 
 
+def rim_of(region: Array) -> Array:
+    """A polygon (n, 2) around a region of one piece; the picture's corners if it is empty."""
+    outlines, _ = cv2.findContours(region.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    if not outlines:
+        return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * region.shape[::-1]
+    return cv2.approxPolyDP(max(outlines, key=cv2.contourArea), 1.0, closed=True).reshape(-1, 2)
+
+
 def _circle_through(points: Array) -> Circle:
     x, y, offset = np.linalg.lstsq(np.column_stack([2 * points, np.ones(len(points))]), (points**2).sum(axis=1))[0]
     return Circle(np.array([x, y]), float(np.sqrt(max(offset + x * x + y * y, 0))))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from LungReconLib.core.errors import InputError, reading
+from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import replacing, visible
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
@@ -47,12 +47,17 @@ def read_frame(path: Path) -> Array:
 def read_mask(path: Path, frame: Array) -> Array:
     with _opened(path, "an 8-bit PNG mask") as image:
         mask = np.array(image if image.mode in ("L", "P") or image.mode.startswith("I") else image.convert("L"))
+    with concerning(path):
+        return checked_mask(mask, frame)
+
+
+def checked_mask(mask: Array, frame: Array) -> Array:
     if mask.shape != frame.shape[:2]:
-        raise InputError(f"{path}: is {_size(mask)}, but its frame is {_size(frame)}. Save it at the frame's size.")
+        raise InputError(f"the mask is {_size(mask)}, but its frame is {_size(frame)}. Save it at the frame's size.")
     values = set(np.flatnonzero(np.bincount(mask.ravel().clip(0, 256))).tolist())
     if stray := values - set(_MASK_VALUES):
         raise InputError(
-            f"{path}: holds the value {min(stray)}. A mask has 0 for chest wall, 1 to 3 for the lobes, 4 for any lung, "
+            f"the mask holds the value {min(stray)}. Use 0 for chest wall, 1 to 3 for the lobes, 4 for any lung, "
             "254 to ignore and 255 outside the field; or just 0 and 255. Save it as PNG, without smoothing."
         )
     mask = mask.astype(np.uint8)

@@ -53,7 +53,7 @@ class Archive:
 def save(path: Path, kind: str, archive: Archive) -> None:
     manifest = {"format": f"lungrecon {kind}", "version": FORMAT_VERSION, "program": __version__, **archive.manifest}
     arrays = io.BytesIO()
-    np.savez(arrays, allow_pickle=False, **archive.arrays)
+    np.savez(arrays, **archive.arrays)  # type: ignore[arg-type]
     with replacing(path) as aside, zipfile.ZipFile(aside, "w") as file:
         # Members keep ZipInfo's default date, so that the same inputs and seed give the same bytes.
         file.writestr(zipfile.ZipInfo("manifest.json"), json.dumps(manifest, indent=1))

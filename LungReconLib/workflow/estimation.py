@@ -7,29 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from LungReconLib import PROGRAM
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.estimate import DISCLAIMER, Estimate, Refusal
+from LungReconLib.core.estimate import Refusal
 from LungReconLib.core.files import write_json
-from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.snapshot import Snapshot
-from LungReconLib.core.structure import displaced
 from LungReconLib.estimation.paper import NEEDS_MASKS
-from LungReconLib.rendering.overlay import Overlay
-from LungReconLib.scope.lens import scope_for, to_pinhole, undistorted_scope
+from LungReconLib.scope.lens import scope_for
 from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask, write_picture
 from LungReconLib.workflow.outputs import claim, is_our_json, staging
 from LungReconLib.workflow.patient import Patient
 from LungReconLib.workflow.registration import check_points
+from LungReconLib.workflow.viewer import ESTIMATES, Viewer
 
 log = logging.getLogger(__name__)
 
-ESTIMATES, SCENE = "estimates.json", "scene.mrb"
+SCENE = "scene.mrb"
 SceneWriter = Callable[[Path, Snapshot], None]
 
 
@@ -48,47 +44,9 @@ class Outputs:
     scene_frame: str | None = None  # the first answered frame without one
 
 
-class Viewer:
-    """Turns a patient's estimates into points, overlay pictures and snapshots."""
-
-    def __init__(self, patient: Patient, points: Mapping[str, Array]) -> None:
-        self.patient, self.user_points = patient, list(points)
-        self.points = {**patient.nodule_centres, **points}
-        self._positions = np.array(list(self.points.values())).reshape(-1, 3)
-        self._modes = patient.estimator.collapse.modes_at(self._positions)
-        self._overlay: Overlay | None = None
-
-    def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
-        return dict(zip(self.points, displaced(self._positions, self._modes, estimate.coefficients)))
-
-    def seen_points(self, estimate: Estimate) -> dict[str, Array]:
-        return {name: transformed(estimate.world_to_camera, p) for name, p in self.collapsed_points(estimate).items()}
-
-    def record(self, name: str, result: Estimate | Refusal) -> dict[str, Any]:
-        if isinstance(result, Refusal):
-            return {"name": name, "status": "refused", "reason": result.reason}
-        return {
-            "name": name,
-            "status": "ok",
-            "world_to_camera": result.world_to_camera.tolist(),
-            "coefficients": result.coefficients.tolist(),
-            "remaining_volume": round(self.patient.estimator.collapse.remaining_volume(result.coefficients), 4),
-            "points": {label: point.round(3).tolist() for label, point in self.seen_points(result).items()},
-        }
-
-    def overlay(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
-        if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():
-            self._overlay = Overlay(self.patient.structures, scope)
-        remaining = self.patient.estimator.collapse.remaining_volume(estimate.coefficients)
-        captions = [self.patient.caption, f"At {remaining:.0%} of its volume. Error unknown"]
-        seen = self.seen_points(estimate)
-        return self._overlay.drawn(frame, estimate, {name: seen[name] for name in self.user_points}, captions)
-
-    def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
-        pinhole, patient = undistorted_scope(scope), self.patient
-        picture = to_pinhole(frame, scope, pinhole)
-        points = self.collapsed_points(estimate)
-        return Snapshot(name, patient.caption, picture, pinhole, estimate, patient.structures, points)
+def viewer_for(patient: Patient, points: Mapping[str, Array]) -> Viewer:
+    collapse = patient.estimator.collapse
+    return Viewer(patient.label, patient.side, collapse, lambda: patient.structures, patient.nodule_centres, points)
 
 
 def estimate(
@@ -101,7 +59,7 @@ def estimate(
     given = read_points(points) if points else None
     if points and given:
         check_points(points, given.positions, patient.estimator.collapse.labels)
-    viewer = Viewer(patient, given.by_name() if given else {})
+    viewer = viewer_for(patient, given.by_name() if given else {})
     overlay_files = {name: f"overlays/{name}.png" for name in pictures} if outputs.overlays else {}
     earlier = _claim_outputs(outputs.folder, [*overlay_files.values(), *([SCENE] if outputs.write_scene else [])])
 
@@ -122,15 +80,7 @@ def estimate(
             if outputs.write_scene and SCENE not in written and outputs.scene_frame in (None, name):
                 outputs.write_scene(stage / SCENE, viewer.snapshot(name, frame, scope, result))
                 written.append(SCENE)
-        content = {
-            "program": PROGRAM,
-            "notice": DISCLAIMER,
-            "label": patient.label,
-            "side": patient.side,
-            "method": patient.settings.method,
-            "files": written,
-            "frames": records,
-        }
+        content = viewer.index(patient.settings.method, written, records)
         write_json(stage / ESTIMATES, content)
         # An earlier overlay of a frame that is now refused must not stay behind.
         for file in earlier:

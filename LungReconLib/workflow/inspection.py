@@ -7,8 +7,10 @@ from typing import Any
 from LungReconLib.anatomy.lung import read_lung
 
 
-def inspect(paths: Sequence[Path], side: str | None, roles: Mapping[str, str]) -> dict[str, Any]:
-    lung, unused = read_lung(paths, side, roles)
+def inspect(
+    paths: Sequence[Path], side: str | None, roles: Mapping[str, str], titles: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    lung, unused = read_lung(paths, side, roles, titles)
     masks = {**{lobe: lung.mask(lobe) for lobe in lung.lobes}, **lung.trees, **lung.nodules}
     structures = {
         name: {"volume_ml": round(mask.volume_ml(), 3), "centroid_ras": mask.centroid().round(2).tolist()}

@@ -8,10 +8,8 @@ import numpy as np
 
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.camera import Scope, View
-from LungReconLib.core.estimate import DISCLAIMER
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure
 from LungReconLib.estimation.paper import PaperEstimator
@@ -19,6 +17,7 @@ from LungReconLib.learning.paper import PaperNetworks
 from LungReconLib.rendering.contours import Sampling
 from LungReconLib.shape.interior import Collapse
 from LungReconLib.workflow.archive import Archive, loading, save
+from LungReconLib.workflow.planning import structures_of
 
 
 @dataclass(frozen=True)
@@ -32,24 +31,9 @@ class Patient:
     nodule_centres: dict[str, Array]
     digests: dict[str, str]
 
-    @property
-    def caption(self) -> str:
-        return f"{self.label}, {self.side} lung. {DISCLAIMER}"
-
     @cached_property
     def structures(self) -> list[Structure]:
         return structures_of(self.meshes, self.estimator.collapse)
-
-
-def structures_of(meshes: dict[str, Mesh], collapse: Collapse) -> list[Structure]:
-    structures = []
-    for name, mesh in meshes.items():
-        shares = (
-            collapse.shares_of_lobe(name, len(mesh.vertices)) if name in LOBE_LABELS else collapse.shares_along(mesh)
-        )
-        modes = collapse.modes_at(mesh.vertices, shares).astype(np.float32)
-        structures.append(Structure(name, name.split("-")[0], mesh, modes))
-    return structures
 
 
 def save_patient(path: Path, patient: Patient) -> None:
@@ -73,8 +57,8 @@ def save_patient(path: Path, patient: Patient) -> None:
     arrays = {"modes": collapse.modes, **{f"labels.{name}": value for name, value in vars(collapse.labels).items()}}
     archive = Archive(manifest, arrays, estimator.networks.to_bytes())
     archive.put_surfaces("surfaces", collapse.surfaces)
-    for name, mesh in patient.meshes.items():
-        archive.put_mesh(f"meshes.{name}", mesh.moved_to(mesh.vertices.astype(np.float32)))
+    for n, mesh in enumerate(patient.meshes.values()):
+        archive.put_mesh(f"meshes.{n}", mesh.moved_to(mesh.vertices.astype(np.float32)))
     save(path, "patient", archive)
 
 
@@ -97,7 +81,7 @@ def load_patient(path: Path) -> Patient:
             Settings(**manifest["settings"]),
             Scope.from_json(optics) if isinstance(optics, dict) else float(optics),
             estimator,
-            {name: archive.mesh(f"meshes.{name}") for name in manifest["meshes"]},
+            {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])},
             {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()},
             manifest["digests"],
         )

@@ -6,9 +6,10 @@ import numpy as np
 
 from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.transforms import write_transform
-from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.anatomy.writing import write_scan, write_segmentation
 from LungReconLib.core.camera import Scope, View
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.roles import lateral
 from LungReconLib.core.settings import Settings
 from LungReconLib.rendering.phantom_frames import PhantomScope
@@ -17,6 +18,7 @@ from LungReconLib.scope.pictures import write_picture
 
 # Off-centre and with barrel distortion, as real scopes are.
 SCOPE = Scope(1280, 720, np.array([[660.0, 0, 652], [0, 660, 351], [0, 0, 1]]), np.array([-0.14, 0.04, 0, 0, 0]))
+_COHORT, _FRAMES = 8, 3
 _FIELD_RADIUS = 0.47  # of the picture's width
 
 
@@ -51,3 +53,19 @@ def write_pair(folder: Path, phantom: Phantom, frames: int = 0, height_mm: float
     write_transform(folder / "cbct_to_ct.tfm", to_ct)
     if frames:
         write_frames(folder, phantom, SCOPE.resized(320, 180), frames)
+
+
+def write_sample(folder: Path, progress: Progress) -> dict[str, Array]:
+    """A `cohort` of phantoms and another as the `case`. Returns where its tumor truly is, in each frame's camera."""
+    phantom, case = Phantom(spacing=1.0), folder / "case"
+    for seed in counted(range(_COHORT, -1, -1), _COHORT + 1, "Making phantoms", progress):
+        if seed:
+            height_mm = 150 if seed % 4 == 0 else 300
+            write_pair(folder / "cohort" / f"phantom-{seed}", Phantom(seed), frames=4, height_mm=height_mm)
+        else:
+            segments = phantom.segments()
+            write_segmentation(case / "ct.seg.nrrd", segments)
+            write_scan(case / "scan.nrrd", phantom.scan(segments))
+            poses = write_frames(case, phantom, SCOPE, _FRAMES)
+    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
+    return {f"{n:03}": transformed(pose, tumor) for n, pose in enumerate(poses)}

@@ -1,17 +1,13 @@
 """The step `train`: everything that can be done for a patient before surgery."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
-from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.core.camera import Scope, View
-from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.errors import InputError
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.settings import Settings
 from LungReconLib.estimation.paper import NEEDS_MASKS, PaperEstimator, lung_colour
@@ -21,13 +17,11 @@ from LungReconLib.rendering.contours import PICTURE_SIZE, Sampling
 from LungReconLib.rendering.plots import plot_losses
 from LungReconLib.scope.lens import pinhole_for
 from LungReconLib.scope.pictures import example_files, read_frame, read_mask
-from LungReconLib.shape.interior import collapse_of
 from LungReconLib.shape.isosurfaces import surfaces_of
-from LungReconLib.shape.ports import propose_view
 from LungReconLib.workflow.archive import digest, is_archive
-from LungReconLib.workflow.model import load_model
 from LungReconLib.workflow.outputs import beside, claim
 from LungReconLib.workflow.patient import Patient, save_patient
+from LungReconLib.workflow.planning import LungFiles, plan_for
 
 log = logging.getLogger(__name__)
 
@@ -38,32 +32,25 @@ MAX_EXAMPLES = 10_000
 class Case:
     """What the user brings."""
 
-    segmentations: Sequence[Path]
-    side: str
-    model: Path
+    lung: LungFiles
     optics: Scope | float  # a calibration, or a field of view in degrees
     view: View | None = None  # without one, a standard port is proposed
     examples: Path | None = None
-    roles: Mapping[str, str] = field(default_factory=dict)
     label: str | None = None  # for overlays; the output's name without one
 
 
 def train(case: Case, settings: Settings, output: Path, progress: Progress = silent) -> Patient:
     """Writes the patient and, beside it, a plot of the losses."""
     claim(output, partial(is_archive, kind="patient"))
-    pinhole, model = pinhole_for(case.optics, *PICTURE_SIZE), load_model(case.model)
-    if model.side != case.side:
-        raise InputError(f"{case.model}: is a model of {model.side} lungs. Give one of {case.side} lungs.")
+    pinhole, side = pinhole_for(case.optics, *PICTURE_SIZE), case.lung.side
     files = example_files(case.examples) if case.examples else []
     if len(files) > MAX_EXAMPLES:
         raise InputError(f"{case.examples}: holds {len(files):,} examples. Give at most {MAX_EXAMPLES:,}.")
-    lung, _ = read_lung(case.segmentations, case.side, case.roles)
-    with concerning(", ".join(map(str, case.segmentations))), threadpool_limits(1, "blas"):
-        collapse = collapse_of(lung, model.layouts, finest="paper")
-    centres = {name: nodule.centroid() for name, nodule in lung.nodules.items()}
+    plan = plan_for(case.lung)
+    collapse, centres = plan.collapse, plan.nodule_centres
     if not centres:
         log.warning("No tumor was found in this lung. To show one, name its segment tumor, or use --role NAME=tumor.")
-    view = case.view or propose_view(collapse, case.side, centres.get("tumor"))
+    view = case.view or plan.proposed_view()
     if case.view is None:
         log.warning(
             "No view was given. Hold the scope at %s, looking at %s (RAS), with the ribs at the top of the picture.",
@@ -73,7 +60,7 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     with ThreadPoolExecutor(2) as pool:
         examples = list(counted(pool.map(_example, files), len(files), "Reading examples", progress)) if files else []
 
-    sampling = Sampling(view, settings.camera_reach(case.side))
+    sampling = Sampling(view, settings.camera_reach(side))
     networks, losses = train_networks(
         collapse.surfaces.mesh, collapse.modes[0], sampling, pinhole, examples, settings, progress
     )
@@ -81,12 +68,12 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     if estimator.needs_masks:
         log.warning("Note that %s (--masks). With --examples, it also reads colour frames.", NEEDS_MASKS)
     digests = {
-        "segmentations": digest(case.segmentations, case.roles),
-        "model": digest([case.model]),
+        "segmentations": digest(case.lung.segmentations, case.lung.roles),
+        "model": digest([case.lung.model]),
         "examples": digest(path for pair in files for path in pair),
     }
     label = case.label or output.name
-    patient = Patient(label, case.side, settings, case.optics, estimator, surfaces_of(lung), centres, digests)
+    patient = Patient(label, side, settings, case.optics, estimator, surfaces_of(plan.lung), centres, digests)
     save_patient(output, patient)
     plot_losses(losses, beside(output, ".losses.png"))
     return patient

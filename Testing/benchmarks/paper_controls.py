@@ -13,7 +13,7 @@ from common import BENCH, LUNGRECON, run, training_words, truth_of
 
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.estimate import Estimate
-from LungReconLib.workflow.estimation import Viewer
+from LungReconLib.workflow.estimation import viewer_for
 from LungReconLib.workflow.patient import load_patient
 
 sys.dont_write_bytecode = True
@@ -26,7 +26,7 @@ def controls(case, work):
     truth = truth_of(case.name)
     names = list(truth["frames"]["paper"])
     patient = load_patient(work / f"{case.name}-narrow")
-    viewer = Viewer(patient, read_points(case / "points.mrk.json").by_name())
+    viewer = viewer_for(patient, read_points(case / "points.mrk.json").by_name())
     for label, omega in (("no collapse, planned view", 0.0), ("mean collapse, planned view", 1.0)):
         blind = Estimate(np.array([omega]), patient.estimator.sampling.view.world_to_camera())
         yield label, [[viewer.record(name, blind) for name in names]]

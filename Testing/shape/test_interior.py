@@ -10,7 +10,7 @@ from LungReconLib.shape.interior import collapse_of
 from LungReconLib.shape.isosurfaces import surfaces_of
 from LungReconLib.shape.ports import propose_view
 from LungReconLib.workflow.model import load_model
-from LungReconLib.workflow.patient import structures_of
+from LungReconLib.workflow.planning import structures_of
 
 MEAN = np.ones(1)
 

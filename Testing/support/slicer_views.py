@@ -22,12 +22,14 @@ class ThreeDView:
         self.window.AddRenderer(self.renderer)
         self.interactor = vtk.vtkGenericRenderWindowInteractor()
         self.interactor.SetRenderWindow(self.window)
+        self.node = view_node
         view_node.SetMappedInLayout(True)
         self.group = slicer.vtkMRMLDisplayableManagerGroup()
         self.group.Initialize(factory, self.renderer)
         self.group.SetMRMLDisplayableNode(view_node)
 
     def picture(self):
+        self.renderer.SetUseDepthPeeling(self.node.GetUseDepthPeeling())  # as the desktop's view widget does
         self.renderer.ResetCameraClippingRange()
         self.window.Render()
         grab = vtk.vtkWindowToImageFilter()

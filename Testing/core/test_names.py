@@ -1,6 +1,6 @@
 import pytest
 
-from LungReconLib.anatomy.names import Meaning, meaning_of
+from LungReconLib.core.names import Meaning, meaning_of
 
 
 @pytest.mark.parametrize(

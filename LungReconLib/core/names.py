@@ -66,3 +66,9 @@ def meaning_of(name: str) -> Meaning | None:
         return None
     role = found.pop()
     return Meaning(role, side_in(name) or ("right" if role == "middle" else None))
+
+
+def terminology_words(entry: str) -> str:
+    """The type, region and their modifiers, from Slicer's `context~category~type~modifier~context~region~modifier`."""
+    codes = entry.split("~")
+    return " ".join(code.split("^")[-1] for code in codes[2:4] + codes[5:7])

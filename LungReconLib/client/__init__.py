@@ -1,0 +1,1 @@
+"""Starts a worker, asks it for a step by name, reports progress, cancels."""

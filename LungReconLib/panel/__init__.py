@@ -1,0 +1,1 @@
+"""The Slicer module: its logic for the Python console, and its panel."""

@@ -1,0 +1,152 @@
+"""Makes the views show what the state says, and nothing that is out of date."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.estimate import caption_for, state_line
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, lateral
+from LungReconLib.panel.status import Status
+from LungReconLib.scene import nodes
+from LungReconLib.scene.layouts import FREE_VIEW, singleton
+from LungReconLib.scene.measures import Mark, met, nearest_pleura
+from LungReconLib.scene.models import Models
+from LungReconLib.scene.nodes import Node
+from LungReconLib.scene.scope_view import ScopeView
+from LungReconLib.scene.store import Store
+
+_ASSUMED_FOV = 80
+_ASSUMED = Scope(640, 640, np.array([[381.4, 0, 319.5], [0, 381.4, 319.5], [0, 0, 1]]))  # spans that angle
+_MOST_MARKS = 10  # nodules come largest first
+
+
+class Display:
+    def __init__(self, store: Store, status: Status) -> None:
+        self.store, self.status = store, status
+        self.models, self.scope_view = Models(store), ScopeView(store)
+        self.marks: dict[str, Mark] = {}
+        self.remaining_volume = 1.0
+        self.margins_current = False
+
+    def release(self) -> None:
+        self.models.forget()
+        self.scope_view.release()
+        self.marks = {}
+
+    def update(self) -> None:
+        store, status, state = self.store, self.status, self.store.state
+        if not (store.nodes("structure") or state.overlay):
+            return
+        overlay = state.showing == "overlay" and bool(state.overlay)
+        estimate = status.estimate() if overlay else None
+        if status.planned and self.models.deform(estimate.coefficients if estimate else np.array(state.coefficients)):
+            self._measure()
+        caption = caption_for(status.label, status.side)
+        if overlay:
+            pinhole, pose = Scope.from_json(state.overlay["pinhole"]), estimate.world_to_camera if estimate else None
+            line = state_line(self.remaining_volume, estimate) if estimate else status.why_no_estimate()
+            picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", line or ""]
+        else:
+            pinhole = Scope.from_json(state.optics["pinhole"]) if state.optics else _ASSUMED
+            pose, line = self._planned_pose()
+            picture, lines = store.get("field"), [caption, line]
+        rim, shown = (state.overlay if overlay else state.optics).get("rim"), pose is not None
+        pose = np.eye(4) if pose is None else pose
+        self.scope_view.show(picture, pinhole, pose, lines)
+        self.scope_view.show_rim(None if rim is None else np.array(rim), pinhole, pose)
+        self.scope_view.show_cone(pinhole, pose, shown)
+        self._place(in_scope=shown, simulated=not overlay)
+
+    def _planned_pose(self) -> tuple[Array | None, str]:
+        try:
+            view = self.status.view() if self.status.planned and not self.status.unchecked else None
+        except InputError as error:
+            return None, f"No picture: {error}"
+        assumed = "" if self.store.state.optics else f", assuming a field of {_ASSUMED_FOV}°"
+        return (view.world_to_camera(), f"Simulated view{assumed}") if view else (None, "No view yet")
+
+    def _measure(self) -> None:
+        inflated, lobes = self.models.lobes()
+        self.remaining_volume = lobes.volume_ml() / inflated.volume_ml()
+        nodules = self.models.nodes("tumor")[:_MOST_MARKS]
+        self.marks = {self.models.structure(x).name: nearest_pleura(lobes, self.models.collapsed(x)) for x in nodules}
+        marks = [f"mark for {name}" if len(self.marks) > 1 else "mark" for name in self.marks]
+        self._label("nearest pleura", marks, [mark.position for mark in self.marks.values()], (1, 1, 1))
+        # Unlike a model, a point shows through whatever is in front of it.
+        centres = [self.models.collapsed(node).vertices.mean(axis=0) for node in nodules]
+        self._label("nodule centres", list(self.marks), centres, np.array(COLOURS["tumor"]) / 255)
+
+    def _label(self, role: str, labels: list[str], positions: list[Array], colour: Iterable[float]) -> None:
+        node = self.store.own(role, "vtkMRMLMarkupsFiducialNode", role)
+        display = nodes.set_points(node, [nodes.plain_text(label) for label in labels], positions).GetDisplayNode()
+        node.SetLocked(True)
+        display.SetSelectedColor(*colour)
+        display.SetGlyphScale(1.5)
+        display.SetTextScale(2.5)
+        display.SetOccludedVisibility(True)
+        display.SetOccludedOpacity(1)
+
+    def _place(self, in_scope: bool, simulated: bool) -> None:
+        store, scope = self.store, [self.scope_view.view] if in_scope else []
+        free = [singleton(store.scene, "View", FREE_VIEW)] if self.status.planned else []
+        for node in self.models.nodes():
+            role = self.models.structure(node).role
+            hidden = simulated and role != "tumor"  # a simulated picture shows tissue, and the nodule faintly
+            views = [] if role == MARGIN and not self.margins_current else free + ([] if hidden else scope)
+            nodes.show_in(node.GetDisplayNode(), views)
+            if role in LOBE_LABELS:
+                nodes.show_in(node.GetNthDisplayNode(1), scope if simulated else [])
+        for role, views in (
+            ("inflated", free),
+            ("nodule centres", scope),
+            ("nearest pleura", [] if simulated else free + scope),
+        ):
+            if node := store.get(role):
+                nodes.show_in(node.GetDisplayNode(), views)
+        if node := store.get("view"):
+            nodes.show_in(node.GetDisplayNode(), free + list(store.scene.GetNodesByClass("vtkMRMLSliceNode")))
+            node.GetDisplayNode().SetVisibility(simulated)
+            node.SetLocked(self.status.view_confirmed)
+
+    def place_view(self, view: View) -> Node:
+        self.store.state.view["up"] = view.view_up.tolist()
+        node = self.store.own("view", "vtkMRMLMarkupsFiducialNode", "planned view")
+        node.SetFixedNumberOfControlPoints(False)
+        display = nodes.set_points(node, ["port", "focal point"], [view.position, view.focal_point]).GetDisplayNode()
+        node.SetFixedNumberOfControlPoints(True)
+        display.SetSelectedColor(1, 0.9, 0.3)
+        display.SetOccludedVisibility(True)
+        display.SetSnapMode(display.SnapModeUnconstrained)
+        return node
+
+    def face_lung(self) -> None:
+        """Turns the free view to the lung, from the side and a little from the front."""
+        scene, vertices = self.store.scene, self.models.lobes()[0].vertices
+        centre, camera = (vertices.min(axis=0) + vertices.max(axis=0)) / 2, singleton(scene, "Camera", FREE_VIEW)
+        nodes.make_plain(singleton(scene, "View", FREE_VIEW))
+        camera.SetFocalPoint(*centre)
+        camera.SetPosition(
+            *(centre + 2.4 * np.ptp(vertices[:, 2]) * np.array([0.5 * lateral(self.status.side), 0.85, 0.1]))
+        )
+        camera.SetViewUp(0, 0, 1)
+        camera.SetViewAngle(30)
+        camera.GetCamera().SetClippingRange(10, 3000)
+
+    def jump_to_click(self, x: float, y: float, width: int, height: int) -> Array | None:
+        """Centres the slices on the place in the CT that the scope view shows at this pixel, if it shows lung."""
+        overlay = self.store.state.showing == "overlay" and self.store.state.overlay
+        shown = self.status.estimate() if overlay else self._planned_pose()[0]
+        ray = self.scope_view.ray(x, y, width, height)
+        if shown is None or ray is None:
+            return None
+        inflated, collapsed = self.models.lobes()
+        if (position := met(collapsed, inflated, *ray)) is not None:
+            for node in self.store.scene.GetNodesByClass("vtkMRMLSliceNode"):
+                node.JumpSliceByCentering(*position)
+            if crosshair := self.store.scene.GetFirstNodeByClass("vtkMRMLCrosshairNode"):
+                crosshair.SetCrosshairRAS(*position)
+                crosshair.SetCrosshairMode(crosshair.ShowSmallBasic)
+        return position

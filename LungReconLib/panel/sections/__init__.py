@@ -1,0 +1,1 @@
+"""The panel, one file for each step of the work."""

@@ -1,0 +1,99 @@
+"""Step 5: a frame, its overlay, and what can be measured on it."""
+
+from pathlib import Path
+
+from LungReconLib.panel import desktop, widgets
+from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.widgets import Rows, Widget
+from LungReconLib.scene.nodes import Node, is_picture
+
+_PICTURES = "Pictures (*.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp)"
+
+
+class OverlaySection(Section):
+    showing = "overlay"
+
+    def set_up(self) -> None:
+        ui = self.ui
+        self.structures = Rows(ui.structureRows, stretch=1)
+        self._mask_file: tuple[Node | None, Path] | None = None  # with the frame that it belongs to
+        self.on_click(ui.loadFrameButton, self._load_frame)
+        self.on_click(ui.loadMaskButton, self._choose_mask_file)
+        self.on_click(ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), self.then()))
+        ui.frameCombo.currentIndexChanged.connect(
+            self.guarded(lambda _: self.logic.choose_frame(self._node(ui.frameCombo)))
+        )
+        ui.maskCombo.currentIndexChanged.connect(self.guarded(lambda _: self._choose_mask()))
+
+    def _node(self, combo: Widget) -> Node | None:
+        return self.store.scene.GetNodeByID(widgets.chosen_data(combo))
+
+    def _mask_path(self) -> Path | None:
+        return self._mask_file[1] if self._mask_file and self._mask_file[0] is self.store.get("chosen frame") else None
+
+    def _load_frame(self) -> None:
+        if path := desktop.choose_file("Frame", _PICTURES):
+            self.logic.load_frame(path, self.then())
+
+    def _choose_mask_file(self) -> None:
+        if path := desktop.choose_file("The frame's mask", "Masks (*.png)"):
+            self._mask_file = (self.store.get("chosen frame"), path)
+            self.update()
+
+    def _choose_mask(self) -> None:
+        self._mask_file = None
+        self.store.set("chosen mask", [self._node(self.ui.maskCombo)])
+        self.session.changed()
+
+    def summary(self) -> tuple[bool, str]:
+        overlay, status = self.store.state.overlay, self.status
+        if not overlay:
+            return False, "" if status.why_not_estimate() else "needs a frame"
+        if status.why_no_result():
+            return False, "checking…" if status.unchecked else "out of date"
+        return "refusal" not in overlay, f"frame {overlay['name']}{' refused' if 'refusal' in overlay else ''}"
+
+    def update(self) -> None:
+        ui, store, status = self.ui, self.store, self.status
+        frame, mask, mask_path = store.get("chosen frame"), store.get("chosen mask"), self._mask_path()
+        pictures = [x for x in self.user_nodes("vtkMRMLVolumeNode") if is_picture(x)]
+        frames = [(x.GetName(), x.GetID()) for x in pictures if not x.IsA("vtkMRMLLabelMapVolumeNode")]
+        masks = [(x.GetName(), x.GetID()) for x in pictures if not x.IsA("vtkMRMLVectorVolumeNode")]
+        widgets.fill(ui.frameCombo, [("choose…", ""), *frames], frame.GetID() if frame else "")
+        files = [(mask_path.name, "file")] if mask_path else []
+        widgets.fill(ui.maskCombo, [("none", ""), *files, *masks], "file" if files else mask.GetID() if mask else "")
+        self.offer(ui.loadFrameButton, status.why_no_worker())
+        self.offer(ui.loadMaskButton, None if frame else "Choose the frame first.")
+        reason = status.why_not_estimate() or (None if frame else "Choose or load a frame.")
+        if not reason and store.state.trained["needs_masks"] and not (mask or mask_path):
+            reason = (
+                "This patient was trained without example frames. Give the frame's mask, or align by hand in step 6."
+            )
+        self.offer(ui.estimateButton, reason, ui.estimateWhy)
+
+        shown = status.estimate() is not None and store.state.showing == "overlay"
+        text = self._measurements() if shown else status.why_no_estimate() if store.state.overlay else None
+        widgets.show_text(ui.resultLabel, text)
+        ui.structuresBox.setVisible(shown)
+        models = self.session.display.models.nodes()
+        self.structures.show([node.GetID() for node in models], lambda: list(map(self._structure_row, models)))
+        for (box, slider), node in zip(self.structures.rows, models):
+            with widgets.quietly(box), widgets.quietly(slider):
+                box.setChecked(bool(node.GetDisplayNode().GetVisibility()))
+                slider.setValue(round(100 * node.GetDisplayNode().GetOpacity()))
+
+    def _measurements(self) -> str:
+        lines = [
+            f"{name}: {x['depth_mm']:.0f} mm under the pleura ({x['inflated_depth_mm']:.0f} mm when inflated), "
+            f"with a margin of {x['margin_mm']:g} mm. The nearest point on the surface {x['sight']}."
+            for name, x in self.logic.measurements().items()
+        ]
+        return "\n\n".join([*lines, "This method gives no error estimate. In simulations it is 10 to 20 mm off."])
+
+    def _structure_row(self, node: Node) -> list[Widget]:
+        display = node.GetDisplayNode()
+        box = widgets.check_box(node.GetName(), True, lambda shown: display.SetVisibility(shown))
+        box.setIcon(widgets.swatch(display.GetColor()))
+        slider = widgets.slider(0, 100, 100, lambda percent: display.SetOpacity(percent / 100))
+        slider.setToolTip("Opacity")
+        return [box, slider]

@@ -1,0 +1,73 @@
+"""What the panel's steps have in common."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from LungReconLib.client.jobs import Job
+from LungReconLib.panel.logic import Logic
+from LungReconLib.panel.widgets import Ui, Widget, show_text
+from LungReconLib.scene.layouts import VIEWS_LAYOUT
+from LungReconLib.scene.nodes import Node
+from LungReconLib.scene.store import OWNED
+
+
+class Host(Protocol):
+    ui: Ui
+    logic: Logic
+
+    def attempt(self, action: Callable[[], Any]) -> None: ...
+    def open(self, index: int) -> None: ...
+    def say(self, text: str) -> None: ...
+
+
+class Section:
+    layout: int | None = VIEWS_LAYOUT
+    showing: str | None = "plan"
+
+    def __init__(self, host: Host) -> None:
+        self.host, self.ui, self.logic = host, host.ui, host.logic
+        self.session, self.store, self.status = host.logic.session, host.logic.store, host.logic.status
+        self.set_up()
+
+    def set_up(self) -> None:
+        raise NotImplementedError
+
+    def summary(self) -> tuple[bool, str]:
+        """Whether the step is done, and a few words for its header."""
+        raise NotImplementedError
+
+    def update(self) -> None:
+        raise NotImplementedError
+
+    def opened(self) -> None:
+        """Called when the user turns to this step."""
+
+    def on_click(self, button: Widget, action: Callable[[], Any]) -> None:
+        button.clicked.connect(lambda: self.host.attempt(action))
+
+    def guarded(self, action: Callable[[Any], Any]) -> Callable[[Any], None]:
+        """A slot for a signal with one argument."""
+        return lambda value: self.host.attempt(lambda: action(value))
+
+    def then(self, action: Callable[[Any], Any] | None = None) -> Callable[[Job], None]:
+        """A job's callback. The panel shows errors by itself."""
+
+        def callback(job: Job) -> None:
+            if action and not job.error:
+                self.host.attempt(lambda: action(job.result))
+
+        return callback
+
+    def offer(self, button: Widget, why_not: str | None, why_label: Widget | None = None) -> None:
+        """A disabled button says why, in its tooltip and, if it is the step's main one, beneath it."""
+        if why_label is not None:
+            show_text(why_label, why_not)
+        why_not = why_not or ("Wait for the running step, or cancel it." if self.session.jobs.busy else None)
+        if button.property("ownTip") is None:
+            button.setProperty("ownTip", button.property("toolTip") or " ")
+        button.setEnabled(why_not is None)
+        button.setToolTip((why_not or button.property("ownTip")).strip())
+
+    def user_nodes(self, node_class: str) -> list[Node]:
+        found = self.store.scene.GetNodesByClass(node_class)
+        return [node for node in found if not node.GetHideFromEditors() and not node.GetAttribute(OWNED)]

@@ -1,0 +1,41 @@
+"""Step 3: the scope, and where it will be held."""
+
+from LungReconLib.panel import desktop
+from LungReconLib.panel.sections.section import Section
+
+
+class ViewSection(Section):
+    def set_up(self) -> None:
+        ui, logic = self.ui, self.logic
+        self.on_click(ui.calibrationButton, self._load_calibration)
+        self.on_click(ui.fovButton, lambda: logic.set_scope(ui.fovSpin.property("value"), self.then()))
+        self.on_click(ui.proposeButton, logic.propose_view)
+        self.on_click(ui.cameraButton, logic.view_from_camera)
+        self.on_click(ui.confirmButton, self._confirm)
+
+    def _load_calibration(self) -> None:
+        if path := desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)"):
+            self.logic.set_scope(path, self.then())
+
+    def _confirm(self) -> None:
+        self.logic.confirm_view(not self.status.view_confirmed)
+        if self.status.view_confirmed:
+            self.host.open(3)
+
+    def summary(self) -> tuple[bool, str]:
+        if self.status.why_no_plan():
+            return False, ""
+        if self.status.why_no_optics():
+            return False, "needs the scope"
+        return self.status.view_confirmed, "confirmed" if self.status.view_confirmed else "to be confirmed"
+
+    def update(self) -> None:
+        ui, status, optics = self.ui, self.status, self.store.state.optics
+        ui.scopeLabel.setText(f"In use: {optics['name']}" if optics else "Not given yet.")
+        self.offer(ui.calibrationButton, status.why_no_worker())
+        self.offer(ui.fovButton, status.why_no_worker())
+        locked = "Press Change the view first." if status.view_confirmed else None
+        self.offer(ui.proposeButton, status.why_no_plan() or locked)
+        self.offer(ui.cameraButton, status.why_no_plan() or locked)
+        ui.confirmButton.setText("Change the view" if status.view_confirmed else "Confirm this view")
+        self.offer(ui.confirmButton, status.why_no_plan() or status.why_no_optics(), ui.viewWhy)

@@ -1,0 +1,220 @@
+"""The module's life in one Slicer: it watches the scene, runs the jobs, and tells the views and the panel."""
+
+import functools
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import qt
+import slicer
+
+from LungReconLib.client import packages
+from LungReconLib.client.jobs import Job, Jobs
+from LungReconLib.client.worker import Worker
+from LungReconLib.panel import desktop
+from LungReconLib.panel.display import Display
+from LungReconLib.panel.status import Status
+from LungReconLib.panel.upkeep import Upkeep
+from LungReconLib.scene.layouts import SCOPE_VIEW, register_layouts
+from LungReconLib.scene.store import Store
+
+REQUIREMENTS = desktop.RESOURCES / "requirements.txt"
+_TICK_MS = 10
+_SETTLE_S = 0.3  # after an edit, before the segmentation is read again
+
+
+class Session:
+    def __init__(self, scene: Any) -> None:
+        self.scene, self.store = scene, Store(scene)
+        self.status = Status(self.store)
+        self.display = Display(self.store, self.status)
+        self.jobs = Jobs(self._start_worker, self._jobs_changed)
+        self.upkeep = Upkeep(self.store, self.status, self.display, self.workspace, self.changed)
+        self.listeners: list[Callable[[], None]] = []
+        self.panel_open = False
+        self._folder: Path | None = None
+        self._watches: dict[str, list[tuple[Any, int]]] = {}
+        self._watched_ids: list[str] = []
+        self._upkeep_due: float | None = None
+        self._scene_changed = self._closing = self._updating = False
+        self._timer = qt.QTimer()
+        self._timer.setInterval(_TICK_MS)
+        self._timer.timeout.connect(self._tick)
+        self._watch("scene", [
+            (scene, scene.StartCloseEvent, self._before_close),
+            (scene, scene.EndCloseEvent, self._after_close),
+            (scene, scene.StartImportEvent, self._before_import),
+            (scene, scene.EndImportEvent, self._reopen),
+            (scene, scene.NodeAddedEvent, self._nodes_changed),
+            (scene, scene.NodeRemovedEvent, self._nodes_changed),
+        ])  # fmt: skip
+        desktop.on_quit(self.shut_down)
+        register_layouts(scene)
+        self._reopen()
+
+    def workspace(self) -> Path:
+        """Readable by this user alone, and removed with the scene: it holds the patient's anatomy."""
+        if self._folder is None:
+            self._folder = Path(tempfile.mkdtemp(prefix="LungRecon-", dir=desktop.temporary_folder()))
+        return self._folder
+
+    def look_for_packages(self) -> None:
+        self.status.missing_packages = packages.missing(REQUIREMENTS, desktop.own_packages_folder())
+
+    def _start_worker(self) -> Worker:
+        return Worker(desktop.python(), self.workspace(), [desktop.own_packages_folder()])
+
+    def changed(self) -> None:
+        """To be called after any change of the state."""
+        if self._closing or self._updating or self.scene.IsImporting():
+            return
+        self._updating = True
+        try:
+            self.store.save()
+            self._watch_inputs()
+            self.display.margins_current = self.upkeep.margins_current()
+            self.display.update()
+            for listener in self.listeners:
+                listener()
+        finally:
+            self._updating = False
+
+    def inputs_changed(self) -> None:
+        """The overlay goes at once, and comes back if the segments prove to be the same."""
+        self.upkeep.edits += 1
+        if not self.status.unchecked:
+            self.status.unchecked = True
+            self.changed()
+        self.keep_up(_SETTLE_S)
+
+    def keep_up(self, after_s: float = 0.0) -> None:
+        self._upkeep_due = time.monotonic() + after_s
+        self._timer.start()
+
+    @property
+    def idle(self) -> bool:
+        return not (self.jobs.queue or self._upkeep_due or self._scene_changed)
+
+    def shut_down(self) -> None:
+        self._closing = True
+        self.jobs.shut_down()
+        self._timer.stop()
+        self._upkeep_due, self._scene_changed = None, False
+        self._watch("inputs", [])
+        self._watched_ids = []
+        self.display.release()
+        self.upkeep.forget()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._folder = None
+
+    def _jobs_changed(self) -> None:
+        if not self._closing:
+            self._timer.start()
+            for listener in self.listeners:
+                listener()
+
+    def _tick(self) -> None:
+        if self._scene_changed and not self.scene.IsBatchProcessing():
+            self.display.scope_view.keep_out_others()
+            self.watch_scope_view()
+            self.changed()
+            self._scene_changed = False
+        if self._upkeep_due and time.monotonic() >= self._upkeep_due and not self.jobs.queue:
+            self._upkeep_due = None
+            # While the user is at work in another module, it is enough to notice a change.
+            work = self.upkeep.everything() if self.panel_open else self.upkeep.check_segments()
+            self.jobs.add(Job("Reading the segmentation", work, automatic=True))
+        self.jobs.poll()
+        if self.idle:
+            self._timer.stop()
+
+    def _watch(self, group: str, watches: list[tuple[Any, Any, Callable[[], None]]]) -> None:
+        for subject, observer in self._watches.get(group, []):
+            subject.RemoveObserver(observer)
+        self._watches[group] = [
+            (subject, subject.AddObserver(event, lambda *_, action=action: action(), 1.0))
+            for subject, event, action in watches
+        ]
+
+    def _watch_inputs(self) -> None:
+        segmentations, clicked, view = (self.store.nodes(role) for role in ("segmentation", "clicked nodules", "view"))
+        identifiers = [node.GetID() for node in (*segmentations, *clicked, *view)]
+        if identifiers == self._watched_ids:
+            return
+        kind, points, moved = (
+            slicer.vtkSegmentation,
+            slicer.vtkMRMLMarkupsNode,
+            slicer.vtkMRMLTransformableNode.TransformModifiedEvent,
+        )
+        edits = (kind.SourceRepresentationModified, kind.SegmentAdded, kind.SegmentRemoved, kind.SegmentModified, moved)
+        clicks = (points.PointModifiedEvent, points.PointPositionDefinedEvent, points.PointRemovedEvent, moved)
+        watches = [(node, event, self.inputs_changed) for node in segmentations for event in edits]
+        watches += [(node, event, self.inputs_changed) for node in clicked for event in clicks]
+        watches += [(node, event, self._view_moved) for node in view for event in (points.PointModifiedEvent, moved)]
+        self._watch("inputs", list(watches))
+        self._watched_ids = identifiers
+
+    def _view_moved(self) -> None:
+        if not self._updating:
+            self.upkeep.note_view()
+            self.changed()
+
+    def watch_scope_view(self) -> None:
+        view = self.scene.GetSingletonNode(SCOPE_VIEW, "vtkMRMLViewNode")
+        if found := view and desktop.window_and_interactor(view):
+            window, interactor = found
+
+            def click() -> None:
+                self.display.jump_to_click(*interactor.GetEventPosition(), *window.GetSize())
+
+            def resize() -> None:
+                self.display.scope_view.resize(*window.GetSize())
+
+            self._watch("scope view", [(interactor, "LeftButtonPressEvent", click), (window, "StartEvent", resize)])
+
+    def _nodes_changed(self) -> None:
+        if self._closing or not (self.panel_open or self.store.node):
+            return
+        present = {
+            node.GetID() for role in ("segmentation", "clicked nodules", "view") for node in self.store.nodes(role)
+        }
+        if not present >= set(self._watched_ids):
+            self.status.unchecked = True
+            self.upkeep.edits += 1
+        if self.status.unchecked or not (self.jobs.queue or self.status.planned):
+            self.keep_up(_SETTLE_S)
+        self._scene_changed = True
+        self._timer.start()
+
+    def _before_close(self) -> None:
+        self.shut_down()
+
+    def _after_close(self) -> None:
+        self.store.reset()
+        self._closing = False
+        self._reopen()
+
+    def _before_import(self) -> None:
+        self.jobs.cancel()  # the scene that is loaded may bring another patient
+
+    def _reopen(self) -> None:
+        self.store.load()
+        self.display.release()
+        self._watched_ids = []
+        self._watch("inputs", [])
+        self.status.unchecked = False
+        if self.store.node:
+            self.look_for_packages()
+            self._scene_changed = True
+            self.inputs_changed()  # its files may have been edited elsewhere
+        self.changed()
+
+
+@functools.cache
+def session() -> Session:
+    """The panel and every LungReconLogic share it."""
+    return Session(desktop.scene())

@@ -1,0 +1,165 @@
+"""Where the work stands: which results still hold, and why a step cannot be taken yet."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+
+from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.scene.segmentations import segments_of
+from LungReconLib.scene.store import Store
+
+ADJUSTMENTS = ("right", "down", "forward", "pan", "tilt", "roll", "collapse")
+OUT_OF_DATE = "Out of date: the segmentation, model or scope has changed"
+_PIVOT_MM = 100.0
+
+
+def key_of(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+class Status:
+    """A `why_not_…` is a sentence for the user, or None if the step can be taken."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.unchecked = False  # the segmentation may have changed since its fingerprint was taken
+        self.missing_packages: list[str] = []
+
+    @property
+    def side(self) -> str:
+        return self.store.state.side or self.store.state.found.get("side", "")
+
+    @property
+    def label(self) -> str:
+        first = self.store.get("segmentation")
+        return self.store.state.label or (first.GetName() if first else "Unnamed")
+
+    @property
+    def reading_key(self) -> str:
+        return key_of(self.store.state.anatomy, self.store.state.side)
+
+    @property
+    def lung_key(self) -> str:
+        return key_of(self.store.state.anatomy, self.side)
+
+    @property
+    def plan_key(self) -> str:
+        return key_of(self.lung_key, self.store.state.model.get("digest"))
+
+    @property
+    def training_key(self) -> str:
+        return key_of(self.plan_key, self.store.state.view.get("confirmed"))
+
+    @property
+    def overlay_key(self) -> str:
+        return key_of(self.plan_key, self.store.state.optics.get("optics"))
+
+    @property
+    def optics(self) -> Scope | float:
+        optics = self.store.state.optics["optics"]
+        return Scope.from_json(optics) if isinstance(optics, dict) else optics
+
+    @property
+    def has_lobes(self) -> bool:
+        return any(segment.role in LOBE_LABELS for segment in segments_of(self.store.nodes("segmentation")))
+
+    @property
+    def planned(self) -> bool:
+        plan = self.store.state.plan
+        return plan.get("for") == self.plan_key and plan.get("count") == len(self.store.nodes("structure"))
+
+    @property
+    def view_confirmed(self) -> bool:
+        return self.store.state.view.get("for") == self.lung_key
+
+    @property
+    def trained(self) -> bool:
+        current = self.store.state.trained.get("for") == self.training_key and self.view_confirmed
+        return current and not self.unchecked and self.store.get("patient") is not None
+
+    @property
+    def overlay_current(self) -> bool:
+        return self.store.state.overlay.get("for") == self.overlay_key and self.planned and not self.unchecked
+
+    def view(self) -> View | None:
+        """As the markups have it now."""
+        node = self.store.get("view")
+        if node is None or node.GetNumberOfControlPoints() != 2:
+            return None
+        port, focal_point = (np.array(node.GetNthControlPointPositionWorld(n)) for n in range(2))
+        return View(port, focal_point, np.array(self.store.state.view["up"]))
+
+    def estimate(self) -> Estimate | None:
+        """With the user's adjustments; None where no overlay may be shown."""
+        overlay = self.store.state.overlay
+        if not self.overlay_current or "world_to_camera" not in overlay:
+            return None
+        pose, coefficients = np.array(overlay["world_to_camera"]), np.array(overlay["coefficients"])
+        right, down, forward, pan, tilt, roll, collapse = overlay["adjustments"][-1]
+        if not any(overlay["adjustments"][-1]):
+            return Estimate(coefficients, pose, overlay["by_hand"])
+        _, below, ahead, position = np.linalg.inv(pose)[:3].T
+        aside = _PIVOT_MM * np.tan(np.radians([pan, tilt])) + [right, down]
+        camera = View(position, position + _PIVOT_MM * ahead, -below)
+        coefficients[0] += collapse
+        return Estimate(coefficients, camera.strayed(np.array([[right, down, forward, *aside, roll]]))[0], by_hand=True)
+
+    def why_no_worker(self) -> str | None:
+        return "Install the missing packages first." if self.missing_packages else None
+
+    def why_no_lung(self) -> str | None:
+        found = self.store.state.found
+        if not self.store.nodes("segmentation"):
+            return "Choose the patient's segmentation in step 1."
+        if not self.has_lobes:
+            return "Say which segments are the lobes, or the lung, in step 1."
+        if self.unchecked or found.get("for") != self.reading_key:
+            return self.why_no_worker() or "The segmentation is still being read."
+        return found.get("error")
+
+    def why_not_build(self) -> str | None:
+        return self.why_no_worker() or (None if self.side else "Choose the side, or the patient, in step 1.")
+
+    def why_no_plan(self) -> str | None:
+        state = self.store.state
+        if reason := self.why_no_lung():
+            return reason
+        if not state.model:
+            return "Open or build a collapse model in step 2."
+        if state.model["side"] != self.side:
+            return f"The model is of {state.model['side']} lungs. Open or build one of {self.side} lungs in step 2."
+        if self.planned:
+            return None
+        error = state.plan.get("error") if state.plan.get("for") == self.plan_key else None
+        return error or self.why_no_worker() or "The model is still being fitted to this lung."
+
+    def why_no_optics(self) -> str | None:
+        return (
+            None if self.store.state.optics else "Load the scope's calibration, or give its field of view, in step 3."
+        )
+
+    def why_not_train(self) -> str | None:
+        reason = self.why_no_worker() or self.why_no_plan() or self.why_no_optics()
+        return reason or (None if self.view_confirmed else "Confirm the view in step 3.")
+
+    def why_not_estimate(self) -> str | None:
+        if reason := self.why_not_train():
+            return reason
+        if self.trained:
+            return None
+        return "The training is out of date. Train again in step 4." if self.store.state.trained else "Train in step 4."
+
+    def why_no_result(self) -> str | None:
+        if not self.store.state.overlay:
+            return "Estimate a frame in step 5."
+        if self.unchecked:
+            return "The segmentation is being checked for changes."
+        return None if self.overlay_current else f"{OUT_OF_DATE}."
+
+    def why_no_estimate(self) -> str | None:
+        refusal = self.store.state.overlay.get("refusal")
+        return self.why_no_result() or (f"Refused: {refusal}." if refusal else None)

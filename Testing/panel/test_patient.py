@@ -1,0 +1,154 @@
+import numpy as np
+import pytest
+import slicer
+import vtk
+from scipy.spatial.transform import Rotation
+from support.volumes import ellipsoid, write_volume
+
+from LungReconLib.anatomy.transforms import read_transform
+from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import affine, transformed
+
+
+def under(scene, node, matrix):
+    transform = scene.AddNewNodeByClass("vtkMRMLLinearTransformNode")
+    slicer.util.updateTransformMatrixFromArray(transform, matrix)
+    node.SetAndObserveTransformNodeID(transform.GetID())
+    return transform
+
+
+def test_parent_transforms_apply_linear_or_not(logic, desktop, case, phantom):
+    node = slicer.util.loadSegmentation(str(case / "ct.seg.nrrd"))
+    matrix = affine(Rotation.from_rotvec([0.05, -0.04, 0.1]).as_matrix(), np.array([10, -200, 35]))
+    inner = under(desktop.scene, node, matrix)
+    found = logic.set_patient(node)
+    assert found["structures"]["tumor"]["centroid_ras"] == pytest.approx(
+        transformed(matrix, phantom.nodule_centre), abs=0.3
+    )
+
+    spline, corners = vtk.vtkThinPlateSplineTransform(), np.vstack([np.eye(3), -np.eye(3)]) * 400
+    for setter, shift in ((spline.SetSourceLandmarks, 0), (spline.SetTargetLandmarks, 12)):
+        points = vtk.vtkPoints()
+        for corner in corners:
+            points.InsertNextPoint(corner + shift)
+        setter(points)
+    spline.SetBasisToR()
+    warp = desktop.scene.AddNewNodeByClass("vtkMRMLTransformNode")
+    warp.SetAndObserveTransformToParent(spline)
+    inner.SetAndObserveTransformNodeID(warp.GetID())
+    logic.wait()
+    moved = logic.store.state.found["structures"]["tumor"]["centroid_ras"]
+    assert moved == pytest.approx(transformed(matrix, phantom.nodule_centre) + 12, abs=0.6)
+
+
+def test_roles_and_side_can_be_given_in_the_panel(open_panel, tmp_path):
+    segments = {"Segment_1": ellipsoid([70, 5, 0], [50, 60, 80]), "<b>Segment_2": ellipsoid([80, 20, 30], 9)}
+    write_segmentation(tmp_path / "a.seg.nrrd", segments)
+    user = open_panel()
+    user.press("loadFilesButton", [tmp_path / "a.seg.nrrd"])
+    assert "Say which segments are the lobes" in user.ui.patientWhy.text
+    rows = user.panel.sections[0].roles
+    user.choose(rows.rows[1][1], "tumor")
+    user.choose(rows.rows[0][1], "whole lung")
+    assert user.ui.patientWhy.text == "the segments do not tell which lung is meant. Choose the side."
+    user.choose(user.ui.sideCombo, "right")
+    assert user.states()[0].startswith("✓")
+    assert list(user.panel.logic.store.state.found["structures"]) == ["lung", "<b>Segment_2"]
+
+
+def test_a_folder_of_masks_is_loaded_by_their_file_names(logic, tmp_path):
+    write_volume(tmp_path / "lung_right.nii.gz", ellipsoid([70, 5, 0], [50, 60, 80]))
+    write_volume(tmp_path / "lung_nodules.nii.gz", ellipsoid([80, 20, 30], 9, spacing=0.7))
+    write_volume(tmp_path / "liver.nii.gz", ellipsoid([70, 5, -120], 30))
+    found = logic.set_patient(tmp_path)
+    assert (found["side"], len(logic.store.nodes("segmentation"))) == ("right", 2)
+    assert [x["centroid_ras"] for x in found["structures"].values()] == pytest.approx(
+        np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3
+    )
+
+
+def test_the_only_lung_in_the_scene_is_chosen_on_opening(open_panel, case):
+    slicer.util.loadSegmentation(str(case / "ct.seg.nrrd"))
+    assert open_panel().states()[0].endswith("right lung")
+
+
+def test_a_clicked_nodule_keeps_its_name_diameter_and_margin(planned, open_panel, desktop):
+    user, centre = open_panel(), np.array([75.0, -45, -30])
+    user.press("addNoduleButton")
+    assert desktop.scene.GetFirstNodeByClass("vtkMRMLInteractionNode").GetCurrentInteractionMode() == 1
+    placed = desktop.scene.GetNodeByID(desktop.scene.GetFirstNodeByClass("vtkMRMLSelectionNode").GetActivePlaceNodeID())
+    placed.AddControlPointWorld(centre)
+    user.settle()
+    rows = user.panel.sections[0].nodules
+    rows.rows[2][1].setValue(14)
+    user.settle()
+    rows.rows[2][2].setValue(8)
+    user.settle()
+    rows.rows[2][0].setText("upper")  # a lobe's name, which must not become the lobe
+    rows.rows[2][0].editingFinished._real.emit()
+    user.settle()
+
+    def radii(name):
+        return np.linalg.norm(slicer.util.arrayFromModelPoints(desktop.scene.GetFirstNodeByName(name)) - centre, axis=1)
+
+    planned.set_collapse(0)
+    assert radii("upper 2") == pytest.approx(7, abs=0.3)
+    assert radii("margin of upper 2") == pytest.approx(15, abs=0.6)
+    assert planned.session.upkeep.margins_mm() == {"tumor": 20, "upper 2": 8}
+    planned.set_collapse(1)
+    collapsed = slicer.util.arrayFromModelPoints(desktop.scene.GetFirstNodeByName("margin of upper 2"))
+    assert np.ptp(collapsed, axis=0).max() < 26  # the margin collapses with the lung
+    rows.rows[2][3].click()
+    user.settle()
+    assert desktop.scene.GetFirstNodeByName("upper 2") is None
+
+
+def test_a_model_is_built_from_pairs_in_the_scene(open_panel, desktop, cohort):
+    for n in (1, 3):
+        for scan in ("ct", "cbct"):
+            node = slicer.util.loadSegmentation(str(cohort / f"patient-{n}/{scan}.seg.nrrd"))
+            node.SetName(f"={scan} {n}")
+    under(desktop.scene, node, read_transform(cohort / "patient-3/cbct_to_ct.tfm"))
+    user = open_panel()
+    user.panel.logic.set_side("right")
+    user.press("header2")
+    user.ui.pairsCheck.setChecked(True)
+    for n in (1, 3):
+        assert not user.ui.buildPairsButton.enabled
+        user.choose(user.ui.pairCtCombo, f"=ct {n}")
+        user.choose(user.ui.pairCbctCombo, f"=cbct {n}")
+        user.press("addPairButton")
+    user.press("buildPairsButton")
+    table = desktop.scene.GetFirstNodeByName("Fit of each pair")
+    cells = [[table.GetCellText(row, column) for column in (0, 4)] for row in range(2)]
+    assert cells == [["'=ct 1", "aligned by airways"], ["'=ct 3", "aligned by transform"]]
+    assert user.states()[1] == "✓ 2 right lungs"
+
+
+def test_a_bad_file_gives_a_message_in_the_panel(open_panel, tmp_path):
+    (tmp_path / "notes.model").write_text("notes")
+    user = open_panel()
+    user.press("header2")
+    user.press("openModelButton", tmp_path / "notes.model")
+    assert "notes.model: cannot be read" in user.message
+
+
+def test_steps_out_of_order_say_what_is_missing(logic, case):
+    with pytest.raises(InputError, match="step 1"):
+        logic.train()
+    logic.set_patient(case / "ct.seg.nrrd")
+    with pytest.raises(InputError, match="collapse model"):
+        logic.estimate(case / "frames/000.jpg")
+
+
+def test_the_3d_views_camera_becomes_a_port_in_the_chest_wall(planned, desktop, lung):
+    camera, focal_point = desktop.scene.GetSingletonNode("1", "vtkMRMLCameraNode"), np.array([70.0, 0, 10])
+    camera.SetFocalPoint(*focal_point)
+    camera.SetPosition(*(focal_point + np.array([400, 0, -400])))
+    camera.SetViewUp(1, 0, 1)
+    planned.view_from_camera()
+    view = planned.status.view()
+    assert view.focal_point == pytest.approx(focal_point)
+    assert lung.labels.at(view.position + np.array([[-2, 0, 2], [2, 0, -2]])).astype(bool).tolist() == [True, False]
+    assert not planned.status.view_confirmed

@@ -1,0 +1,122 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from LungReconLib.client import packages
+from LungReconLib.client.jobs import Cancelled
+
+
+def workers():
+    return [x for x in psutil.Process().children(recursive=True) if x.status() != psutil.STATUS_ZOMBIE]
+
+
+def gone(processes):
+    def running(process):
+        try:
+            return process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return not any(map(running, processes))
+
+
+@pytest.fixture
+def launcher(tmp_path, monkeypatch):
+    """As in Slicer, where PythonSlicer only starts the real Python."""
+    script = tmp_path / "PythonSlicer"
+    script.write_text(f'#!/bin/sh\n"{sys.executable}" "$@"\nexit $?\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+
+
+@pytest.fixture
+def training(launcher, planned, open_panel, desktop):
+    user = open_panel()
+    user.press("header4")
+    user.press("trainButton", wait=False)
+    desktop.run_until(lambda: "VAE" in user.ui.progressLabel.text)
+    process = psutil.Process(planned.session.jobs.asked[0].process.pid)
+    user.processes = [process, *process.children()]
+    assert len(user.processes) == 2
+    return user
+
+
+def test_cancel_ends_the_whole_process_tree(training, desktop):
+    training.press("cancelButton")
+    desktop.run_until(lambda: gone(training.processes), seconds=2)
+    assert training.message == "Training was cancelled."
+    assert training.ui.trainButton.enabled
+
+
+def test_a_worker_that_dies_gives_a_message_and_the_next_run_works(training, planned):
+    training.processes[1].kill()
+    training.settle()
+    assert "stopped unexpectedly" in training.message
+    planned.train(pictures=200)
+    assert training.states()[3] == "✓ trained, needs masks"
+
+
+@pytest.mark.parametrize("end", ["close the scene", "quit"])
+def test_closing_leaves_no_process_and_no_patient_data(training, desktop, end):
+    running = workers()
+    desktop.scene.Clear() if end == "close the scene" else desktop.emit("aboutToQuit()")
+    desktop.run_until(lambda: gone(running), seconds=2)
+    assert not list(Path(desktop.temporaryPath).iterdir())
+
+
+def test_a_worker_ends_when_slicer_is_killed(launcher, desktop, tmp_path):
+    code = (
+        "import pathlib, time; from LungReconLib.client.worker import Worker;"
+        f"worker = Worker('PythonSlicer', pathlib.Path({str(tmp_path)!r}));"
+        "worker.ask('sample', dict(folder=worker.folder))\n"
+        "while not worker.replies(): time.sleep(0.01)\n"
+        "print(flush=True); time.sleep(60)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as host:
+        host.stdout.readline()
+        tree = psutil.Process(host.pid).children(recursive=True)
+        host.kill()
+    assert len(tree) == 2
+    desktop.run_until(lambda: gone(tree), seconds=2)
+
+
+def test_a_callback_gets_the_result_or_the_error(logic, desktop, model, tmp_path):
+    ended = []
+    for path in (model, tmp_path / "none.model"):
+        assert not logic.open_model(path, callback=ended.append).done
+    desktop.run_until(lambda: len(ended) == 2)
+    assert ended[0].result["pairs"] == 5
+    assert "no such file" in str(ended[1].error)
+    logic.open_model(model, callback=ended.append)
+    logic.cancel()
+    assert isinstance(ended[2].error, Cancelled)
+
+
+def test_missing_packages_are_installed_only_on_request(logic, open_panel, desktop, monkeypatch):
+    missing, torch_requests = ["numba", "torch"], []
+    monkeypatch.setattr(packages, "missing", lambda *_: list(missing))
+
+    class PyTorchUtilsLogic:
+        def installTorch(self, askConfirmation=False, forceComputationBackend=None, torchVersionRequirement=None):
+            torch_requests.append(torchVersionRequirement)
+            missing.clear()
+
+    user = open_panel()
+    assert "numba, torch" in user.ui.installLabel.text
+    assert user.ui.loadSampleButton.toolTip == "Install the missing packages first."
+    monkeypatch.setattr(desktop, "consent", False)
+    user.press("installButton")
+    assert desktop.installed == []
+    desktop.consent = True
+    user.press("installButton")
+    assert "PyTorch extension" in user.message
+    assert "numpy==" in Path(desktop.installed[0][3]).read_text()
+    monkeypatch.setitem(sys.modules, "PyTorchUtils", type(sys)("PyTorchUtils"))
+    sys.modules["PyTorchUtils"].PyTorchUtilsLogic = PyTorchUtilsLogic
+    user.press("installButton")
+    assert torch_requests == [">=2.4"]
+    assert user.ui.loadSampleButton.enabled
+    assert not user.ui.installBox.visible

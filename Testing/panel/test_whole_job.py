@@ -1,0 +1,132 @@
+import json
+
+import numpy as np
+import pytest
+import slicer
+from PIL import Image
+
+from LungReconLib.core.geometry import transformed
+from LungReconLib.scope.calibration import read_view
+
+
+def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
+    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon
+):
+    user, scene = open_panel(), desktop.scene
+    ui, logic = user.ui, user.panel.logic
+    assert not ui.patientNextButton.enabled
+    assert "Choose the patient's segmentation" in ui.patientWhy.text
+
+    user.press("loadFilesButton", [case / "ct.seg.nrrd"])
+    assert ui.sideCombo.currentText == "right (found)"
+    assert [row[1].currentText for row in user.panel.sections[0].roles.rows][:4] == [
+        "upper lobe",
+        "middle lobe",
+        "lower lobe",
+        "veins",
+    ]
+    ui.labelEdit.setText("Case 7")
+    ui.labelEdit.editingFinished._real.emit()
+    user.press("patientNextButton")
+
+    assert ui.buildButton.toolTip == "Choose a cohort folder."
+    user.press("chooseCohortButton", cohort)
+    user.press("buildButton")
+    table = scene.GetNodeByID(scene.GetSingletonNode("LungReconTable", "vtkMRMLTableViewNode").GetTableNodeID())
+    assert [table.GetCellText(row, 0) for row in range(5)] == [f"patient-{n}" for n in range(1, 6)]
+    plot = scene.GetSingletonNode("LungReconPlot", "vtkMRMLPlotViewNode")
+    shares = slicer.util.arrayFromTableColumn(plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode(), "%")
+    assert shares[-1] == pytest.approx(100)
+    tumor = slicer.util.arrayFromModelPoints(scene.GetFirstNodeByName("tumor"))
+    ui.collapseSlider.setValue(0)
+    assert tumor.mean(axis=0) == pytest.approx(phantom.nodule_centre, abs=0.3)
+    assert ui.volumeLabel.text == "100% of its volume"
+    ui.collapseSlider.setValue(100)
+    mean = tumor.copy()
+    ui.advancedCheck.setChecked(True)
+    user.panel.sections[1].components.rows[0][1].setValue(20)
+    assert np.linalg.norm(tumor - mean, axis=1).mean() > 0.5
+    user.press("meanButton")
+    assert tumor == pytest.approx(mean)
+    user.press("modelNextButton")
+
+    assert "calibration" in ui.viewWhy.text
+    user.press("calibrationButton", case / "scope.yaml")
+    view, markups = read_view(case / "view.json"), scene.GetFirstNodeByName("planned view")
+    markups.SetNthControlPointPositionWorld(0, *view.position)
+    markups.SetNthControlPointPositionWorld(1, *view.focal_point)
+    assert scene.GetSingletonNode("LungReconScope", "vtkMRMLCameraNode").GetPosition() == pytest.approx(view.position)
+    user.press("confirmButton")
+    assert markups.GetLocked()
+
+    user.press("examplesButton", cohort)
+    user.choose(ui.rangeCombo, ui.rangeCombo.itemText(1))
+    user.press("trainButton", wait=False)
+    desktop.run_until(lambda: "Training the CNN, about" in ui.progressLabel.text)
+    assert 50 < ui.progressBar.value < 100
+    assert plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() > 30
+    assert not ui.trainButton.enabled
+    user.settle()
+
+    user.press("loadFrameButton", case / "frames/002.jpg")
+    user.press("estimateButton")
+    truth = transformed(np.load(case / "poses.npy")[2], phantom.collapsed(phantom.nodule_centre[None], "upper")[0])
+    estimated = logic.result()["points"]["tumor"]
+    assert np.linalg.norm(estimated - truth) < 8
+    assert "under the pleura" in ui.resultLabel.text
+    rows = {box.text: (box, slider) for box, slider in user.panel.sections[4].structures.rows}
+    rows["veins"][0].setChecked(False)
+    rows["arteries"][1].setValue(20)
+    assert not scene.GetFirstNodeByName("veins").GetDisplayNode().GetVisibility()
+    assert scene.GetFirstNodeByName("arteries").GetDisplayNode().GetOpacity() == 0.2
+
+    user.press("header6")
+    right = user.panel.sections[5].controls.rows[0][1]
+    right.setSliderDown(True)
+    for value in (2, 6, 10):
+        right.setValue(value)
+    right.setSliderDown(False)
+    assert logic.result()["points"]["tumor"] == pytest.approx(np.add(estimated, [-5, 0, 0]), abs=0.01)
+    assert logic.result()["adjusted_by_hand"]
+    user.press("undoButton")
+    assert logic.result()["points"]["tumor"] == estimated
+    user.press("keepButton", tmp_path / "examples")
+    kept, true_mask = (
+        np.array(Image.open(x)) for x in (tmp_path / "examples/masks/example.png", case / "masks/002.png")
+    )
+    assert (np.isin(kept, [1, 2, 3]) == np.isin(true_mask, [1, 2, 3])).mean() > 0.97
+    assert not np.array(Image.open(tmp_path / "examples/frames/example.png"))[kept == 255].any()
+
+    user.press("header7")
+    for _ in range(2):
+        user.press("exportButton", tmp_path / "out")
+    assert sorted(folder.name for folder in (tmp_path / "out").iterdir()) == ["Case 7 002", "Case 7 002 2"]
+    folder = tmp_path / "out/Case 7 002"
+    assert {"overlay.png", "tumor.stl", "margin of tumor.stl", "upper lobe.stl"} <= {
+        file.name for file in folder.iterdir()
+    }
+    exported = json.loads((folder / "estimates.json").read_text())
+    assert (exported["label"], exported["side"]) == ("Case 7", "right")
+    assert exported["frames"][0]["points"]["tumor"] == pytest.approx(estimated, abs=0.2)
+    loaded = desktop.logics["Models"].AddModel(str(folder / "tumor.stl"))
+    assert slicer.util.arrayFromModelPoints(loaded).mean(axis=0) == pytest.approx(tumor.mean(axis=0), abs=0.1)
+
+    user.press("savePatientButton", tmp_path / "case.patient")
+    lungrecon("estimate", tmp_path / "case.patient", case / "frames/002.jpg", "--no-overlay", "-o", tmp_path / "cli")
+    assert json.loads((tmp_path / "cli/estimates.json").read_text())["frames"] == exported["frames"]
+    assert [state[:1] for state in user.states()[:5]] == ["✓"] * 5
+
+
+def test_the_console_example_in_the_docs_runs(logic, desktop, case, cohort, model, tmp_path, monkeypatch, request):
+    for name, target in {
+        "cohort": cohort,
+        "right.model": model,
+        **{file.name: file for file in case.iterdir()},
+    }.items():
+        (tmp_path / name).symlink_to(target)
+    monkeypatch.chdir(tmp_path)
+    example = (request.config.rootpath / "docs/console.md").read_text().split("```python\n")[1].split("```")[0]
+    names = {}
+    exec(example, names)
+    assert names["result"]["status"] == "ok"
+    assert len(list(tmp_path.glob("results/*/overlay.png"))) == 1
