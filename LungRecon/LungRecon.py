@@ -44,6 +44,8 @@ class LungReconWidget(ScriptedLoadableModuleWidget):
         start()  # for a module that was added after start-up
         self.panel = Panel()
         self.layout.addWidget(self.panel.ui.root)
+        if desktop.is_entered(self.parent):  # Reload makes a new widget, and does not enter it
+            self.enter()
 
     def enter(self) -> None:
         self.panel.enter()

@@ -30,6 +30,7 @@ def write_segmentation(path: Path, segments: Mapping[str, Volume]) -> None:
     for value, mask in enumerate(segments.values(), 1):
         paint(labels, mask, value)
     image = image_of(labels)
+    image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
     for n, name in enumerate(segments):
         colour = COLOURS[meaning.role] if (meaning := meaning_of(name)) else _OTHER_COLOUR
         fields = {

@@ -67,8 +67,10 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, start_worker: Callable[[], Worker], on_change: Callable[[], None]) -> None:
-        self._start_worker, self._on_change = start_worker, on_change
+    def __init__(
+        self, start_worker: Callable[[], Worker], on_change: Callable[[], None], on_progress: Callable[[], None]
+    ) -> None:
+        self._start_worker, self._on_change, self._on_progress = start_worker, on_change, on_progress
         self.queue: deque[Job] = deque()
         self.last: Job | None = None  # the latest that has ended with something to tell
         self.warm: Worker | None = None
@@ -78,6 +80,11 @@ class Jobs:
     @property
     def busy(self) -> bool:
         return any(not job.automatic for job in self.queue)
+
+    @property
+    def pause_s(self) -> float:
+        """Until the next poll. A long step is left in peace: it wants every core."""
+        return 0.0 if self.asked is None else 0.1 if self.asked[1].own_process else 0.005
 
     def add(self, job: Job) -> Job:
         self.queue.append(job)
@@ -108,7 +115,7 @@ class Jobs:
         while not job.done:
             self.poll()
             meanwhile()
-            time.sleep(0.004 if self.asked else 0)
+            time.sleep(self.pause_s)
         if job.error:
             raise job.error
         return job.result
@@ -164,7 +171,7 @@ class Jobs:
                     log.error(reply["failure"])
                     raise WorkerError(f"{job.title} failed: {reply['failure'].strip().splitlines()[-1]}")
         if replies:
-            self._on_change()
+            self._on_progress()
 
     def _finish(self, job: Job, result: Any, error: Exception | None) -> None:
         if self.asked:

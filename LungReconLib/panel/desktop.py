@@ -56,6 +56,10 @@ def describe_module(parent: Any, **properties: Any) -> None:
     parent.icon = qt.QIcon(str(RESOURCES / "Icons/LungRecon.png"))
 
 
+def is_entered(module_widget: Any) -> bool:
+    return bool(module_widget.property("isEntered"))
+
+
 def open_module() -> None:
     if slicer.util.mainWindow():
         slicer.util.selectModule("LungRecon")

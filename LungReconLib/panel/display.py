@@ -94,8 +94,7 @@ class Display:
         free = [singleton(store.scene, "View", FREE_VIEW)] if self.status.planned else []
         for node in self.models.nodes():
             role = self.models.structure(node).role
-            hidden = simulated and role != "tumor"  # a simulated picture shows tissue, and the nodule faintly
-            views = [] if role == MARGIN and not self.margins_current else free + ([] if hidden else scope)
+            views = [] if role == MARGIN and not self.margins_current else free + ([] if simulated else scope)
             nodes.show_in(node.GetDisplayNode(), views)
             if role in LOBE_LABELS:
                 nodes.show_in(node.GetNthDisplayNode(1), scope if simulated else [])
@@ -107,7 +106,7 @@ class Display:
             if node := store.get(role):
                 nodes.show_in(node.GetDisplayNode(), views)
         if node := store.get("view"):
-            nodes.show_in(node.GetDisplayNode(), free + list(store.scene.GetNodesByClass("vtkMRMLSliceNode")))
+            nodes.show_in(node.GetDisplayNode(), free + nodes.all_of(store.scene, "vtkMRMLSliceNode"))
             node.GetDisplayNode().SetVisibility(simulated)
             node.SetLocked(self.status.view_confirmed)
 
@@ -144,7 +143,7 @@ class Display:
             return None
         inflated, collapsed = self.models.lobes()
         if (position := met(collapsed, inflated, *ray)) is not None:
-            for node in self.store.scene.GetNodesByClass("vtkMRMLSliceNode"):
+            for node in nodes.all_of(self.store.scene, "vtkMRMLSliceNode"):
                 node.JumpSliceByCentering(*position)
             if crosshair := self.store.scene.GetFirstNodeByClass("vtkMRMLCrosshairNode"):
                 crosshair.SetCrosshairRAS(*position)

@@ -48,6 +48,7 @@ class Panel:
         self.ui.installButton.clicked.connect(lambda: self.attempt(self.logic.install_packages))
         self.ui.cancelButton.clicked.connect(lambda: self.logic.cancel())
         self.session.listeners.append(self.update)
+        self.session.progress_listeners.append(self._update_progress)
         self.update()
 
     def _opener(self, index: int) -> Callable[[], None]:
@@ -69,6 +70,7 @@ class Panel:
         self.exit()
         if self.update in self.session.listeners:
             self.session.listeners.remove(self.update)
+            self.session.progress_listeners.remove(self._update_progress)
         self.logic.cancel()
 
     def open(self, index: int) -> None:

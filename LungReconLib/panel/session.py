@@ -31,9 +31,10 @@ class Session:
         self.scene, self.store = scene, Store(scene)
         self.status = Status(self.store)
         self.display = Display(self.store, self.status)
-        self.jobs = Jobs(self._start_worker, self._jobs_changed)
+        self.jobs = Jobs(self._start_worker, self._jobs_changed, self._jobs_progressed)
         self.upkeep = Upkeep(self.store, self.status, self.display, self.workspace, self.changed)
         self.listeners: list[Callable[[], None]] = []
+        self.progress_listeners: list[Callable[[], None]] = []
         self.panel_open = False
         self._folder: Path | None = None
         self._watches: dict[str, list[tuple[Any, int]]] = {}
@@ -117,6 +118,10 @@ class Session:
             for listener in self.listeners:
                 listener()
 
+    def _jobs_progressed(self) -> None:
+        for listener in self.progress_listeners:
+            listener()
+
     def _tick(self) -> None:
         if self._scene_changed and not self.scene.IsBatchProcessing():
             self.display.scope_view.keep_out_others()
@@ -129,6 +134,7 @@ class Session:
             work = self.upkeep.everything() if self.panel_open else self.upkeep.check_segments()
             self.jobs.add(Job("Reading the segmentation", work, automatic=True))
         self.jobs.poll()
+        self._timer.setInterval(max(round(1000 * self.jobs.pause_s), _TICK_MS))
         if self.idle:
             self._timer.stop()
 

@@ -95,7 +95,6 @@ class Models:
         display.SetColor(*_SIMULATED_COLOURS.get(role, _SIMULATED_COLOURS["upper"]))
         display.SetAmbient(0.35)
         display.SetDiffuse(0.7)
-        display.SetOpacity(0.88)
         display.SetBackfaceCulling(True)
         display.SetVisibility3D(False)
         node.AddAndObserveDisplayNodeID(display.GetID())

@@ -17,9 +17,14 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES
 
 Node = Any
-_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.15), **dict.fromkeys(TREES, 0.6), MARGIN: 0.3, "tumor": 1.0}
+_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, "tumor": 1.0}
 _BACKDROP_COLUMNS = 720
 _AS_SLICER_LOADS = np.diag([-1.0, -1, 1, 1])  # a picture file, so that it is upright in the axial view
+
+
+def all_of(scene: Any, node_class: str) -> list[Node]:
+    """From Python, `GetNodesByClass` leaks its collection, and with it every node in it."""
+    return [node for node in scene.GetNodes() if node.IsA(node_class)]
 
 
 def polydata(vertices: Array, cells: Array, normals: Array | None = None) -> vtkPolyData:
@@ -144,7 +149,6 @@ def aim_camera(camera: Node, pinhole: Scope, world_to_camera: Array, focal_mm: f
 
 
 def make_plain(view: Node) -> None:
-    view.SetUseDepthPeeling(True)  # or near and far branches would blend alike
     view.SetBoxVisible(False)
     view.SetAxisLabelsVisible(False)
     view.SetBackgroundColor(0, 0, 0)

@@ -46,6 +46,7 @@ class ScopeView:
         view.SetLayoutLabel("Scope")
         view.SetRenderMode(view.Perspective)
         view.SetLinkedControl(False)
+        view.SetUseDepthPeeling(False)  # behind the rim, Mesa stops peeling after one layer, and the vessels vanish
         nodes.make_plain(view)
         self._wanted = (pinhole, world_to_camera)
         if self._watched is None:
@@ -130,8 +131,8 @@ class ScopeView:
         if scope is None:
             return
         singleton(self.scene, "View", FREE_VIEW)
-        others = [view for view in self.scene.GetNodesByClass("vtkMRMLAbstractViewNode") if view is not scope]
-        for node in self.scene.GetNodesByClass("vtkMRMLDisplayableNode"):
+        others = [view for view in nodes.all_of(self.scene, "vtkMRMLAbstractViewNode") if view is not scope]
+        for node in nodes.all_of(self.scene, "vtkMRMLDisplayableNode"):
             role = node.GetAttribute(OWNED)
             if (role and node in self._store.nodes(role)) or node.GetName().endswith("Volume Slice"):
                 continue
@@ -147,7 +148,7 @@ class ScopeView:
                     nodes.show_in(display, kept)
                     display.SetVisibility3D(visible and bool(kept))
         self._views = len(others)
-        for node in self.scene.GetNodesByClass("vtkMRMLSliceNode"):  # a slice keeps its own list of 3D views
+        for node in nodes.all_of(self.scene, "vtkMRMLSliceNode"):  # a slice keeps its own list of 3D views
             if node.IsDisplayableInThreeDView(scope.GetID()):
-                node.RemoveThreeDViewID(scope.GetID())
+                node.RemoveAllThreeDViewIDs()
                 node.AddThreeDViewID(singleton(self.scene, "View", FREE_VIEW).GetID())

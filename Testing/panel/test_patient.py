@@ -152,3 +152,13 @@ def test_the_3d_views_camera_becomes_a_port_in_the_chest_wall(planned, desktop, 
     assert view.focal_point == pytest.approx(focal_point)
     assert lung.labels.at(view.position + np.array([[-2, 0, 2], [2, 0, -2]])).astype(bool).tolist() == [True, False]
     assert not planned.status.view_confirmed
+
+
+def test_sample_data_brings_the_phantom(open_panel, desktop):
+    user = open_panel()
+    (source,) = desktop.samples
+    source["customDownloader"](source)
+    user.settle()
+    assert user.states()[0] == "✓ Phantom, right lung"
+    user.press("patientNextButton")
+    assert user.ui.buildButton.enabled

@@ -218,3 +218,13 @@ def test_the_layout_has_the_scope_view_a_free_view_and_three_slices(reopened, de
     assert names == ["LungReconScope", "1", "Red", "Green", "Yellow"]
     for name in ("inflated lung", "scope's cone", "tumor"):
         assert desktop.scene.GetFirstNodeByName(name).GetDisplayNode().GetVisibility("vtkMRMLViewNode1")
+
+
+def test_vessels_show_through_the_lobes_and_nothing_shows_outside_the_field(reopened, desktop):
+    reopened.show_overlay()
+    view = desktop.manager.view(desktop.scene.GetNodeByID(SCOPE_VIEW))
+    view.window.SetSize(800, 800)
+    view.picture()
+    picture = view.picture().astype(int)
+    assert (picture[..., 2] > picture[..., 0] + 30).sum() > 1000  # the arteries are the only blue
+    assert not picture[660:].any()

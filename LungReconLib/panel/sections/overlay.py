@@ -88,7 +88,7 @@ class OverlaySection(Section):
             f"with a margin of {x['margin_mm']:g} mm. The nearest point on the surface {x['sight']}."
             for name, x in self.logic.measurements().items()
         ]
-        return "\n\n".join([*lines, "This method gives no error estimate. In simulations it is 10 to 20 mm off."])
+        return "\n\n".join([*lines, "The error is unknown. In simulations it is 10 to 20 mm."])
 
     def _structure_row(self, node: Node) -> list[Widget]:
         display = node.GetDisplayNode()

@@ -137,7 +137,10 @@ class PatientSection(Section):
             box.setSuffix(" mm")
             box.setKeyboardTracking(False)
             box.setValue(value)
-            box.valueChanged.connect(self.guarded(lambda x: self.logic.change_nodule(nodule.name, **{f"{size}_mm": x})))
+            # Qt 5 has this signal with a number and with a text, so the value is read from the box.
+            box.valueChanged.connect(
+                self.guarded(lambda _: self.logic.change_nodule(nodule.name, **{f"{size}_mm": box.property("value")}))
+            )
             return box
 
         def rename() -> None:

@@ -7,7 +7,7 @@ from LungReconLib.client.jobs import Job
 from LungReconLib.panel.logic import Logic
 from LungReconLib.panel.widgets import Ui, Widget, show_text
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
-from LungReconLib.scene.nodes import Node
+from LungReconLib.scene.nodes import Node, all_of
 from LungReconLib.scene.store import OWNED
 
 
@@ -69,5 +69,5 @@ class Section:
         button.setToolTip((why_not or button.property("ownTip")).strip())
 
     def user_nodes(self, node_class: str) -> list[Node]:
-        found = self.store.scene.GetNodesByClass(node_class)
+        found = all_of(self.store.scene, node_class)
         return [node for node in found if not node.GetHideFromEditors() and not node.GetAttribute(OWNED)]

@@ -1,0 +1,151 @@
+cmake_minimum_required(VERSION 3.20.6...3.28.0 FATAL_ERROR)
+
+project(LungRecon)
+
+# The URLs are placeholders until the repository has a public address: see docs/extension.md.
+set(EXTENSION_HOMEPAGE "https://example.org/LungRecon")
+set(EXTENSION_CONTRIBUTORS "The LungRecon developers")
+set(EXTENSION_DESCRIPTION "Estimates how the lung has collapsed in keyhole surgery, and draws its vessels, airways and tumor over the thoracoscope's picture. Research use only.")
+set(EXTENSION_ICONURL "https://example.org/LungRecon/Resources/Icons/LungRecon.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/LungRecon/docs/images/overlay.jpg")
+set(EXTENSION_DEPENDS "PyTorch")
+
+find_package(Slicer REQUIRED)
+include(${Slicer_USE_FILE})
+
+# Slicer copies each file under its path from the CMakeLists.txt that lists it. Listed here, the library and the
+# resources land beside LungRecon.py. The command line is left out: it comes with the wheel.
+set(LIBRARY_SCRIPTS
+  LungReconLib/__init__.py
+  LungReconLib/anatomy/__init__.py
+  LungReconLib/anatomy/branching.py
+  LungReconLib/anatomy/lung.py
+  LungReconLib/anatomy/markups.py
+  LungReconLib/anatomy/morphology.py
+  LungReconLib/anatomy/phantom.py
+  LungReconLib/anatomy/segments.py
+  LungReconLib/anatomy/sides.py
+  LungReconLib/anatomy/transforms.py
+  LungReconLib/anatomy/volume.py
+  LungReconLib/anatomy/writing.py
+  LungReconLib/client/__init__.py
+  LungReconLib/client/jobs.py
+  LungReconLib/client/packages.py
+  LungReconLib/client/worker.py
+  LungReconLib/core/__init__.py
+  LungReconLib/core/camera.py
+  LungReconLib/core/errors.py
+  LungReconLib/core/estimate.py
+  LungReconLib/core/files.py
+  LungReconLib/core/geometry.py
+  LungReconLib/core/mesh.py
+  LungReconLib/core/messages.py
+  LungReconLib/core/names.py
+  LungReconLib/core/progress.py
+  LungReconLib/core/roles.py
+  LungReconLib/core/settings.py
+  LungReconLib/core/snapshot.py
+  LungReconLib/core/structure.py
+  LungReconLib/estimation/__init__.py
+  LungReconLib/estimation/paper.py
+  LungReconLib/learning/__init__.py
+  LungReconLib/learning/augmentation.py
+  LungReconLib/learning/losses.py
+  LungReconLib/learning/networks.py
+  LungReconLib/learning/observation.py
+  LungReconLib/learning/paper.py
+  LungReconLib/learning/training.py
+  LungReconLib/panel/__init__.py
+  LungReconLib/panel/desktop.py
+  LungReconLib/panel/display.py
+  LungReconLib/panel/logic.py
+  LungReconLib/panel/nodules.py
+  LungReconLib/panel/panel.py
+  LungReconLib/panel/sections/__init__.py
+  LungReconLib/panel/sections/adjustment.py
+  LungReconLib/panel/sections/export.py
+  LungReconLib/panel/sections/model.py
+  LungReconLib/panel/sections/overlay.py
+  LungReconLib/panel/sections/patient.py
+  LungReconLib/panel/sections/section.py
+  LungReconLib/panel/sections/training.py
+  LungReconLib/panel/sections/view.py
+  LungReconLib/panel/self_test.py
+  LungReconLib/panel/session.py
+  LungReconLib/panel/status.py
+  LungReconLib/panel/steps.py
+  LungReconLib/panel/upkeep.py
+  LungReconLib/panel/widgets.py
+  LungReconLib/rendering/__init__.py
+  LungReconLib/rendering/captions.py
+  LungReconLib/rendering/contours.py
+  LungReconLib/rendering/overlay.py
+  LungReconLib/rendering/phantom_frames.py
+  LungReconLib/rendering/plots.py
+  LungReconLib/rendering/raster.py
+  LungReconLib/scene/__init__.py
+  LungReconLib/scene/bundle.py
+  LungReconLib/scene/charts.py
+  LungReconLib/scene/headless.py
+  LungReconLib/scene/layouts.py
+  LungReconLib/scene/measures.py
+  LungReconLib/scene/models.py
+  LungReconLib/scene/nodes.py
+  LungReconLib/scene/scope_view.py
+  LungReconLib/scene/segmentations.py
+  LungReconLib/scene/store.py
+  LungReconLib/scope/__init__.py
+  LungReconLib/scope/calibration.py
+  LungReconLib/scope/field.py
+  LungReconLib/scope/lens.py
+  LungReconLib/scope/pictures.py
+  LungReconLib/shape/__init__.py
+  LungReconLib/shape/alignment.py
+  LungReconLib/shape/body.py
+  LungReconLib/shape/cohort.py
+  LungReconLib/shape/cuts.py
+  LungReconLib/shape/interior.py
+  LungReconLib/shape/isosurfaces.py
+  LungReconLib/shape/layouts.py
+  LungReconLib/shape/margins.py
+  LungReconLib/shape/meshing.py
+  LungReconLib/shape/model.py
+  LungReconLib/shape/ownership.py
+  LungReconLib/shape/pairs.py
+  LungReconLib/shape/ports.py
+  LungReconLib/shape/registration.py
+  LungReconLib/shape/warp.py
+  LungReconLib/workflow/__init__.py
+  LungReconLib/workflow/archive.py
+  LungReconLib/workflow/cohorts.py
+  LungReconLib/workflow/demo.py
+  LungReconLib/workflow/estimation.py
+  LungReconLib/workflow/inspection.py
+  LungReconLib/workflow/model.py
+  LungReconLib/workflow/outputs.py
+  LungReconLib/workflow/patient.py
+  LungReconLib/workflow/phantoms.py
+  LungReconLib/workflow/planning.py
+  LungReconLib/workflow/registration.py
+  LungReconLib/workflow/remote.py
+  LungReconLib/workflow/training.py
+  LungReconLib/workflow/viewer.py
+  LungReconLib/workflow/worker.py
+  )
+
+set(LIBRARY_RESOURCES
+  Resources/Icons/LungRecon.png
+  Resources/UI/LungRecon.ui
+  Resources/requirements.txt
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME LungReconLib
+  SCRIPTS ${LIBRARY_SCRIPTS}
+  RESOURCES ${LIBRARY_RESOURCES}
+  )
+
+add_subdirectory(LungRecon)
+
+include(${Slicer_EXTENSION_GENERATE_CONFIG})
+include(${Slicer_EXTENSION_CPACK})

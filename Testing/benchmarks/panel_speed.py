@@ -1,0 +1,103 @@
+"""The panel on thorax-bench's case 07, in the stand-in desktop: its pauses, its sliders, and its times beside the
+command line's. No view is drawn. Give another segmentation of a right lung to try the pauses on that.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from common import BENCH, LUNGRECON, run, timed, training_words
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from support.desktop import Desktop
+
+CASE, COHORT = BENCH / "cases/case-07", BENCH / "cohort/right"
+
+
+def main(folder):
+    desktop = Desktop(folder)
+    path = Path(__file__).parents[2] / "LungRecon/LungRecon.py"
+    module, loading = timed(desktop.load_module, path)
+    widget, opening = timed(desktop.open_module, module)
+    print(f"loading at start-up {loading:.2f} s, opening {opening:.2f} s")
+    panel, ui, logic = widget.panel, widget.panel.ui, widget.panel.logic
+
+    def watched(name, action, until=lambda: panel.session.idle):
+        """The time until the work is done, and the longest that the event loop was held meanwhile."""
+        start = time.perf_counter()
+        pause = timed(action)[1]
+        while not until():
+            pause = max(pause, timed(desktop.processEvents)[1])
+            time.sleep(max(panel.session.jobs.pause_s, 0.005))  # Qt's own loop sleeps until the timer
+        seconds = time.perf_counter() - start
+        assert not (panel.session.jobs.last and panel.session.jobs.last.error), panel.session.jobs.last.error
+        print(f"{name:22} {seconds:5.2f} s, longest pause {pause:.3f} s")
+        return seconds
+
+    def user_job_done():
+        return not panel.session.jobs.busy
+
+    def ignore(job):
+        pass
+
+    source = Path(sys.argv[1]) if len(sys.argv) > 1 else CASE / "ct.seg.nrrd"
+    paths = sorted(source.glob("*.nii.gz")) if source.is_dir() else [source]
+    nodes = [sys.modules["slicer"].util.loadSegmentation(str(path)) for path in paths]
+    watched("reading the patient", lambda: logic.set_patient(nodes, "right", callback=ignore))
+    panel.open(1)
+    building = watched(
+        "building the model", lambda: logic.build_model(COHORT, callback=ignore), lambda: logic.store.state.model
+    )
+    watched("fitting it to the lung", lambda: None)
+    slider_rate("collapse slider", ui.collapseSlider, range(40, 140), desktop)
+    ui.collapseSlider.setValue(100)
+    panel.open(2)
+    watched("scope", lambda: logic.set_scope(CASE / "scope.yaml", ignore))
+    if source == CASE / "ct.seg.nrrd":
+        logic.open_view(CASE / "view.json")
+    logic.confirm_view()
+    panel.open(3)
+    logic.train(COHORT, "narrow", pictures=100)  # compiles the kernels, once per install
+    logic.wait()
+    training = {"panel": [], "console": [], "command line": []}
+    model, patient = Path(folder, "model"), Path(folder, "patient")
+    _, command_building = timed(run, *LUNGRECON, "build-model", COHORT, "--side", "right", "-o", model)
+    for _ in range(5):
+        training["panel"].append(watched("training", ui.trainButton.click, user_job_done))
+        watched("loading the patient", lambda: None)
+        panel.open(3)
+        training["console"].append(timed(logic.train)[1])
+        logic.wait()
+        training["command line"].append(timed(run, *LUNGRECON, *training_words("case-07", model), "-o", patient)[1])
+    panel.open(4)
+    frame = CASE / "paper/frames/000.jpg"
+    step = logic.estimate if source == CASE / "ct.seg.nrrd" else logic.align_by_hand
+    estimating = watched("estimating", lambda: step(frame, callback=ignore))
+    _, command_estimating = timed(
+        run, *LUNGRECON, "estimate", patient, frame, "--no-overlay", "-o", Path(folder, "out")
+    )
+    panel.open(5)
+    rows = panel.sections[5].controls.rows
+    slider_rate("camera slider", rows[0][1], range(-40, 40), desktop)
+    slider_rate("collapse by hand", rows[6][1], range(-40, 40), desktop)
+    watched("exporting", lambda: logic.export(Path(folder, "export"), ignore))
+
+    print(f"build: panel {building:.1f} s, command line {command_building:.1f} s")
+    print("train, median of 5:", ", ".join(f"{name} {np.median(times):.1f} s" for name, times in training.items()))
+    print(f"one frame: panel {estimating:.2f} s, command line {command_estimating:.2f} s")
+    desktop.emit("aboutToQuit()")
+
+
+def slider_rate(name, slider, values, desktop):
+    start = time.perf_counter()
+    for value in values:
+        slider.setValue(value)
+        desktop.processEvents()
+    print(f"{name:22} {len(values) / (time.perf_counter() - start):5.0f} updates a second")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(temporary)

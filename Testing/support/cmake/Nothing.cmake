@@ -1,0 +1,1 @@
+# The stand-in has nothing to set up or to package.
