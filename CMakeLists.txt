@@ -70,6 +70,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/sections/section.py
   LungReconLib/panel/sections/training.py
   LungReconLib/panel/sections/view.py
+  LungReconLib/panel/selection.py
   LungReconLib/panel/self_test.py
   LungReconLib/panel/session.py
   LungReconLib/panel/status.py

@@ -150,7 +150,7 @@ def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True)
 
     # A whole-lung segment serves only where the lobes leave much of it out.
     by_lobe, whole = painted(("upper", "middle", "lower")), painted(("lung",))
-    labels = by_lobe if by_lobe.volume_ml() >= 0.75 * whole.volume_ml() else whole
+    labels = by_lobe if by_lobe.volume_ml() >= 0.85 * whole.volume_ml() else whole
     if not _PLAUSIBLE_ML[0] <= labels.volume_ml() <= _PLAUSIBLE_ML[1]:
         raise InputError(
             f"the {side} lung measures {labels.volume_ml():.0f} ml, and a lung has {_PLAUSIBLE_ML[0]} to "

@@ -62,7 +62,7 @@ def _json_rows(path: Path) -> list[tuple[str, Array]]:
         (str(point.get("label", "")), _in_ras(point["position"], markup.get("coordinateSystem", "LPS")))
         for markup in json.loads(path.read_bytes())["markups"]
         for point in markup.get("controlPoints", [])
-        if point.get("positionStatus", "defined") == "defined"
+        if point.get("positionStatus", "").lower() not in ("undefined", "preview", "missing")
     ]
 
 

@@ -1,6 +1,7 @@
 """Reads segmentation files and folders into masks with a role."""
 
 import gzip
+import logging
 import re
 import shutil
 import struct
@@ -17,8 +18,10 @@ from LungReconLib.anatomy.volume import MAX_VOXELS, Volume
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.files import visible
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
-from LungReconLib.core.names import Meaning, meaning_of, side_in, terminology_words
+from LungReconLib.core.names import Meaning, meaning_for, meaning_of, side_in
 from LungReconLib.core.roles import IGNORE, ROLES
+
+log = logging.getLogger(__name__)
 
 MAX_LABELS = 500
 _SUFFIX = re.compile(r"(\.seg)?\.(nrrd|nhdr|nii|nii\.gz|gz|mha|mhd)$", re.IGNORECASE)
@@ -101,6 +104,12 @@ class _Reader:
                 listed = [entry for entry in entries if entry.layer == index and entry.value in masks]
             else:
                 listed = [_Entry(min(by_file, default=stem), value, index) for value in masks]
+                if len(masks) > 2 and named and not any(str(value) in self.roles for value in masks):
+                    log.warning(
+                        "All %d labels of %s are one structure, as its name says. --role parts them.",
+                        len(masks),
+                        path.name,
+                    )
             for entry in listed:
                 # A file that is one named mask keeps its name: its value 1 means nothing.
                 meaning = self._meaning(entry, path, by_value=bool(entries) or len(masks) > 1 or not named)
@@ -120,7 +129,7 @@ class _Reader:
                 )
             self.matches.setdefault(entry.name.casefold(), (path, entry.layer))
         if key not in self.roles:
-            return meaning_of(entry.name) or meaning_of(entry.terminology)
+            return meaning_for(entry.name, entry.terminology)
         self.matches[key] = (path, entry.layer)
         return None if self.roles[key] == IGNORE else Meaning(self.roles[key], side_in(entry.name))
 
@@ -191,7 +200,7 @@ def _slicer_entries(header: Mapping[str, str]) -> list[_Entry]:
             # Before Slicer 4.11 each segment had a layer to itself, and the header did not say so.
             value, layer = header.get(prefix + "LabelValue", 1), header.get(prefix + "Layer", match[1])
             terminology = header.get(prefix + "Tags", "").partition("TerminologyEntry:")[2].partition("|")[0]
-            entries.append(_Entry(name, int(value), int(layer), terminology_words(terminology)))
+            entries.append(_Entry(name, int(value), int(layer), terminology))
     return entries
 
 

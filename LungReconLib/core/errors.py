@@ -20,7 +20,7 @@ def reading(path: Path, expected: str, *library_errors: type[Exception]) -> Iter
     try:
         yield
     except caught as error:
-        lines = str(error).strip().splitlines() or [type(error).__name__]
+        lines = str(error.__cause__ or error).strip().splitlines() or [type(error).__name__]
         cause = f"{error} is missing" if isinstance(error, KeyError) else lines[-1].strip()
         raise InputError(f"{path}: cannot be read ({cause}). Give {expected}.") from error
 

@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the earlier one whole."""
 
+import hashlib
 import json
 import tempfile
 from collections.abc import Container, Iterator
@@ -32,3 +33,8 @@ def visible(folder: Path) -> list[Path]:
 def unused_name(name: str, taken: Container[str]) -> str:
     """The name, or else `name 2`, `name 3` and so on."""
     return next(x for n in count(1) if (x := name if n == 1 else f"{name} {n}") not in taken)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

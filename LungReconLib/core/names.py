@@ -68,7 +68,13 @@ def meaning_of(name: str) -> Meaning | None:
     return Meaning(role, side_in(name) or ("right" if role == "middle" else None))
 
 
-def terminology_words(entry: str) -> str:
+def _terminology_words(entry: str) -> str:
     """The type, region and their modifiers, from Slicer's `context~category~type~modifier~context~region~modifier`."""
     codes = entry.split("~")
     return " ".join(code.split("^")[-1] for code in codes[2:4] + codes[5:7])
+
+
+def meaning_for(name: str, terminology: str) -> Meaning | None:
+    """By name, else by terminology. A margin cloned from a tumor keeps its terminology, so that makes no tumor."""
+    coded = meaning_of(_terminology_words(terminology))
+    return meaning_of(name) or (coded if coded and coded.role != "tumor" else None)

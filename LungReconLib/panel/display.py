@@ -83,6 +83,7 @@ class Display:
         node = self.store.own(role, "vtkMRMLMarkupsFiducialNode", role)
         display = nodes.set_points(node, [nodes.plain_text(label) for label in labels], positions).GetDisplayNode()
         node.SetLocked(True)
+        display.SetVisibility2D(False)  # the slices show the inflated lung
         display.SetSelectedColor(*colour)
         display.SetGlyphScale(1.5)
         display.SetTextScale(2.5)

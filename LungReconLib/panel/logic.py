@@ -87,6 +87,9 @@ class Logic:
         sources = segmentations if isinstance(segmentations, list | tuple) else [segmentations]
         return self._run("Reading the segmentation", self._steps.set_patient(sources, side, label), callback)
 
+    def add_to_patient(self, segmentations: Sequence[Source], callback: Callback = None) -> Any:
+        return self._run("Reading the segmentation", self._steps.set_patient(segmentations, None, None, True), callback)
+
     def set_side(self, side: str | None) -> None:
         _check_side(side)
         self.store.state.side = side or ""

@@ -177,10 +177,10 @@ class Session:
             def click() -> None:
                 self.display.jump_to_click(*interactor.GetEventPosition(), *window.GetSize())
 
-            def resize() -> None:
-                self.display.scope_view.resize(*window.GetSize())
+            def draw() -> None:
+                self.display.scope_view.before_drawing(*window.GetSize())
 
-            self._watch("scope view", [(interactor, "LeftButtonPressEvent", click), (window, "StartEvent", resize)])
+            self._watch("scope view", [(interactor, "LeftButtonPressEvent", click), (window, "StartEvent", draw)])
 
     def _nodes_changed(self) -> None:
         if self._closing or not (self.panel_open or self.store.node):

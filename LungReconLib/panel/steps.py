@@ -17,6 +17,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import meaning_of
 from LungReconLib.core.settings import Settings
 from LungReconLib.panel import desktop
+from LungReconLib.panel.selection import add_segmentations, choose_segmentations
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.status import ADJUSTMENTS, key_of
 from LungReconLib.scene import charts, nodes
@@ -49,7 +50,7 @@ class Steps:
         require(self.status.why_no_worker())
         yield from self.upkeep.everything()
 
-    def set_patient(self, sources: Sequence[Source], side: str | None, label: str | None) -> Work:
+    def set_patient(self, sources: Sequence[Source], side: str | None, label: str | None, adding: bool = False) -> Work:
         chosen: list[Node] = []
         for source in sources:
             for item in _segmentation_files(Path(source)) if is_path(source) else [source]:
@@ -57,10 +58,10 @@ class Steps:
                 yield None
         if not all(node.IsA("vtkMRMLSegmentationNode") for node in chosen):
             raise InputError("Give segmentation nodes or files. Convert a labelmap volume in the Data module first.")
-        self.store.set("segmentation", chosen)
+        (add_segmentations if adding else choose_segmentations)(self.session, chosen)
         state = self.store.state
-        state.side, state.label = side or "", state.label if label is None else label
-        self.session.inputs_changed()
+        state.side, state.label = state.side if adding else side or "", state.label if label is None else label
+        self.session.changed()
         yield from self.upkeep.everything()
         return state.found
 
@@ -73,15 +74,15 @@ class Steps:
         yield None
         segmentation = desktop.load_segmentation(case / "ct.seg.nrrd")
         segmentation.SetName("Phantom")
+        yield from self.set_patient([segmentation], None, "Phantom")
+        state.sample = True
+        state.cohort = state.examples = str(folder / "cohort")
+        state.camera_range = "narrow"
         frames = []
         for name in truth:
             frames.append((yield from self.load_frame(case / "frames" / f"{name}.jpg")))
-        self.store.set("chosen frame", frames[:1])
-        self.store.set("clicked nodules", [])  # any that there are belong to another patient
-        state.cohort = state.examples = str(folder / "cohort")
-        state.camera_range = "narrow"
+        self.choose_frame(frames[0])
         yield from self.set_scope(case / "scope.yaml")
-        yield from self.set_patient([segmentation], None, "Phantom")
         yield from self.set_view_file(case / "view.json")
         return {"cohort": folder / "cohort", "frames": frames, "true_tumor": list(truth.values())}
 
@@ -172,6 +173,8 @@ class Steps:
         yield from self._ready()
         status, store = self.status, self.store
         require((status.why_no_plan() or status.why_no_optics()) if by_hand else status.why_not_estimate())
+        store.state.overlay = {}  # however this ends, the last frame's overlay must not pass for this one's
+        self.session.changed()
         if is_path(frame):
             frame = yield from self.load_frame(Path(frame))
         self.choose_frame(frame := frame or store.get("chosen frame"))
@@ -184,12 +187,7 @@ class Steps:
             labels = nodes.pixels_of(mask)[..., 0].astype(np.int32)
         key, pixels = status.overlay_key, nodes.frame_of(frame)
         arguments = {"patient": None if by_hand else self._patient_file(), "frame": pixels, "mask": labels}
-        try:
-            found = yield Request("estimate", {**arguments, "optics": status.optics})
-        except InputError:
-            store.state.overlay = {}  # the last frame's overlay must not pass for this one's
-            self.session.changed()
-            raise
+        found = yield Request("estimate", {**arguments, "optics": status.optics})
         result = found["result"]
         if by_hand:
             view = status.view()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from LungReconLib import PROGRAM
 from LungReconLib.core.files import replacing
 
 _UNITS = {
@@ -23,4 +24,9 @@ def plot_losses(histories: Mapping[str, Sequence[Mapping[str, float]]], path: Pa
             axes.plot([entry["step"] for entry in history], [entry[name] for entry in history])
             axes.set(title=f"{network}: {name}", xlabel="step", ylabel=_UNITS[network, name], ylim=(0, None))
     with replacing(path) as aside:
-        figure.savefig(aside, dpi=90)
+        figure.savefig(aside, dpi=90, metadata={"Software": PROGRAM})
+
+
+def is_our_plot(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"Software\0lungrecon " in file.read(256)

@@ -104,7 +104,7 @@ class ScopeView:
         nodes.show_in(node.GetDisplayNode(), [singleton(self.scene, "View", view)])
         return node.GetDisplayNode()
 
-    def resize(self, width: int, height: int) -> None:
+    def _resize(self, width: int, height: int) -> None:
         if min(width, height) > 0 and width / height != self._aspect:
             self._aspect = width / height
             self._aim()
@@ -125,6 +125,13 @@ class ScopeView:
         to_world = np.linalg.inv(self._wanted[1])
         return to_world[:3, 3], to_world[:3, :3] @ [x - (width - 1) / 2, (height - 1) / 2 - y, focal]
 
+    def before_drawing(self, width: int, height: int) -> None:
+        """Other modules can put a node in this view, or hide the caption, without any node being added."""
+        self._resize(width, height)
+        self.keep_out_others()
+        if caption := self._store.get("caption"):
+            caption.GetDisplayNode().SetVisibility(True)
+
     def keep_out_others(self) -> None:
         """Slicer shows every node in every view, and an inflated lung over the frame would pass for an estimate."""
         scope = self.scene.GetSingletonNode(SCOPE_VIEW, "vtkMRMLViewNode")
@@ -137,6 +144,8 @@ class ScopeView:
             if (role and node in self._store.nodes(role)) or node.GetName().endswith("Volume Slice"):
                 continue
             for display in filter(None, map(node.GetNthDisplayNode, range(node.GetNumberOfDisplayNodes()))):
+                if role:  # of a patient whom an imported scene has replaced
+                    display.SetVisibility(False)
                 if display.IsA("vtkMRMLVolumeDisplayNode"):
                     continue
                 if not display.GetNumberOfViewNodeIDs():

@@ -18,7 +18,7 @@ from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import unused_name
 from LungReconLib.core.geometry import Array, affine, transformed
-from LungReconLib.core.names import meaning_of, side_in, terminology_words
+from LungReconLib.core.names import meaning_for, meaning_of, side_in
 from LungReconLib.core.roles import IGNORE, ROLES
 from LungReconLib.scene.nodes import Node
 
@@ -53,7 +53,7 @@ def segments_of(nodes: Sequence[Node]) -> list[SceneSegment]:
         for identifier in identifiers:
             segment = node.GetSegmentation().GetSegment(identifier)
             name = segment.GetName() or ""
-            meaning = meaning_of(name) or meaning_of(terminology_words(tag(segment, "TerminologyEntry")))
+            meaning = meaning_for(name, tag(segment, "TerminologyEntry"))
             if meaning is None and len(identifiers) == 1 and (meaning := meaning_of(node.GetName().split(".")[0])):
                 name = node.GetName()  # a mask that was loaded from a file of its own
             role = tag(segment, ROLE_TAG) or (meaning.role if meaning else IGNORE)

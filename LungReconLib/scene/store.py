@@ -23,13 +23,14 @@ class State:
     """Plain JSON. Each result records, as `for`, a digest of the inputs that it was made from."""
 
     version: int = STATE_VERSION
+    has_patient: bool = False
+    sample: bool = False  # the patient is the phantom
     label: str = ""
     side: str = ""  # as the user chose it; empty to have it found
     clicked: dict[str, Content] = field(default_factory=dict)  # diameter and margin, by control point
     anatomy: list[Any] = field(default_factory=list)  # the segments' fingerprint
     found: Content = field(default_factory=dict)  # what `inspect` said, or its error
     cohort: str = ""
-    pairs_aligned: list[bool] = field(default_factory=list)
     model: Content = field(default_factory=dict)
     plan: Content = field(default_factory=dict)
     margins: Content = field(default_factory=dict)

@@ -18,10 +18,14 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _MASK_VALUES = (WALL, *LOBE_LABELS.values(), IGNORED, OUTSIDE_FIELD)
 
 
+def is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def pictures_in(path: Path) -> dict[str, Path]:
     """A picture, or a folder's pictures, by name."""
     with reading(path, "a picture or a folder of pictures"):
-        files = [file for file in visible(path) if file.suffix.lower() in _SUFFIXES] if path.is_dir() else [path]
+        files = [file for file in visible(path) if is_picture(file)] if path.is_dir() else [path]
     named: dict[str, Path] = {}
     for file in files:
         if named.setdefault(file.stem, file) != file:

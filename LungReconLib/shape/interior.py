@@ -90,6 +90,8 @@ def collapse_of(lung: Lung, models: Mapping[str, ShapeModel], finest: str) -> Co
     """Carries the cohort's collapse to this lung, in the finest layout that both have and that fits."""
     if fault := misplaced_lobe(lung):
         raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
+    if lung.side == "right" and lung.lobes == ("upper", "lower"):
+        log.warning("This right lung has no middle lobe. Unless the upper lobe includes it, the estimate will be off.")
     for layout in (layout for layout in layouts_from(finest) if layout in models):
         model = models[layout]
         found = correspond(lung, layout, {name: Template(mesh) for name, mesh in model.template.meshes.items()})

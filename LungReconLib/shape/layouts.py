@@ -1,5 +1,9 @@
 """The ways to divide a lung into closed surfaces, each of which moves as one piece."""
 
+from itertools import permutations
+
+import numpy as np
+
 from LungReconLib.anatomy.lung import Lung
 
 Parts = dict[str, tuple[str, ...]]  # a surface's name, and the lobes that it encloses
@@ -34,3 +38,22 @@ def misplaced_lobe(lung: Lung) -> str | None:
     height = {lobe: lung.mask(lobe).centroid()[2] for lobe in lung.lobes}
     highest = max(height, key=height.__getitem__)
     return None if highest == "upper" else f"the {highest} lobe lies above the upper lobe"
+
+
+def unlike_lobes(inflated: Lung, collapsed: Lung) -> str | None:
+    """Why the two scans' lobes cannot be the same ones, or None if they can. The scans are in one frame."""
+    if collapsed.lobes == ("lung",):
+        return None
+    usual = ("upper", "middle", "lower") if collapsed.side == "right" else ("upper", "lower")
+    expected = usual if inflated.lobes == ("lung",) else inflated.lobes
+    if missing := [lobe for lobe in expected if lobe not in collapsed.lobes]:
+        return f"the {missing[0]} lobe is missing"
+    if inflated.lobes == ("lung",):
+        return None
+    if extra := [lobe for lobe in collapsed.lobes if lobe not in expected]:
+        return f"the CT has no {extra[0]} lobe"
+    before, after = (np.array([lung.mask(lobe).centroid() for lobe in expected]) for lung in (inflated, collapsed))
+    # The largest sum of products is the least squares, whatever the shift and scale.
+    partners = max(permutations(range(len(expected))), key=lambda order: (before * after[list(order)]).sum())
+    moved = [(lobe, expected[n]) for lobe, n in zip(expected, partners) if lobe != expected[n]]
+    return f"the {moved[0][1]} lobe lies where the CT has the {moved[0][0]} lobe" if moved else None

@@ -11,7 +11,7 @@ from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.shape.alignment import share_inside
 from LungReconLib.shape.body import body_of
 from LungReconLib.shape.cuts import coverage_of
-from LungReconLib.shape.layouts import VERTICES, Parts, parts_of
+from LungReconLib.shape.layouts import VERTICES, Parts, parts_of, unlike_lobes
 from LungReconLib.shape.ownership import nearest_lobe, shares
 from LungReconLib.shape.registration import SAME_PATIENT, Registration, register
 from LungReconLib.shape.warp import blended
@@ -61,6 +61,8 @@ def register_pair(inflated: Lung, collapsed: Lung) -> Pair:
             f"only {inside:.0%} of the collapsed lung lies within the inflated one. Check that the CT comes first, "
             "that both scans are of one patient, and that the transform moves the cone-beam CT onto the CT."
         )
+    if fault := unlike_lobes(inflated, collapsed):
+        raise InputError(f"{fault}. Give both scans the same lobes, or give all of one scan's lobes the role lung.")
     parts, collapsed_parts = _shared_parts(inflated, collapsed)
     coverage, collapsed_coverage = coverage_of(inflated.mask()), coverage_of(collapsed.mask())
     registrations, before, after = {}, 0.0, 0.0

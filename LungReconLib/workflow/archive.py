@@ -15,7 +15,7 @@ import numpy as np
 
 from LungReconLib import __version__
 from LungReconLib.core.errors import InputError, reading
-from LungReconLib.core.files import replacing, visible
+from LungReconLib.core.files import file_digest, replacing, visible
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.shape.model import Surfaces
@@ -100,6 +100,5 @@ def digest(paths: Iterable[Path], values: Mapping[str, Any] | None = None) -> st
     total = hashlib.sha256(json.dumps(values, sort_keys=True).encode())
     for path in paths:
         for file in filter(Path.is_file, visible(path) if path.is_dir() else [path]):
-            with file.open("rb") as stream:
-                total.update(hashlib.file_digest(stream, "sha256").digest())
+            total.update(file_digest(file).encode())
     return total.hexdigest()

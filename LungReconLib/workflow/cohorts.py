@@ -75,7 +75,7 @@ def build_model(
         raise InputError(f"the cohort has {len(cohort)} patients. Give at most {PAIRS[1]}.")
     report_path = beside(output, ".report.json")
     claim(output, partial(is_archive, kind="model"))
-    claim(report_path, is_our_json)
+    claim(report_path, partial(is_our_json, key="layouts"))
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         try:
             tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())

@@ -21,10 +21,10 @@ from LungReconLib.workflow.training import Case, train
 def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = silent) -> dict[str, float]:
     """Leaves every input and output in the folder. Returns the tumor's error in mm for each answered frame."""
     marker = folder / "demo.json"
-    if folder.is_dir() and visible(folder) and not is_our_json(marker):
+    if folder.is_dir() and visible(folder) and not is_our_json(marker, "demo"):
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder with -o.")
-    claim(marker, is_our_json)
-    write_json(marker, {"program": PROGRAM, "notice": "Everything in this folder is simulated."})
+    claim(marker, lambda path: is_our_json(path, "demo"))
+    write_json(marker, {"program": PROGRAM, "demo": "Everything in this folder is simulated."})
 
     true_tumor = write_sample(folder, progress)
     cohort, case, side = folder / "cohort", folder / "case", "right"

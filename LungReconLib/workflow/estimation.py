@@ -11,13 +11,13 @@ from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.estimate import Refusal
-from LungReconLib.core.files import write_json
+from LungReconLib.core.files import file_digest, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.estimation.paper import NEEDS_MASKS
 from LungReconLib.scope.lens import scope_for
-from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask, write_picture
+from LungReconLib.scope.pictures import is_picture, pictures_in, read_frame, read_mask, write_picture
 from LungReconLib.workflow.outputs import claim, is_our_json, staging
 from LungReconLib.workflow.patient import Patient
 from LungReconLib.workflow.registration import check_points
@@ -80,7 +80,7 @@ def estimate(
             if outputs.write_scene and SCENE not in written and outputs.scene_frame in (None, name):
                 outputs.write_scene(stage / SCENE, viewer.snapshot(name, frame, scope, result))
                 written.append(SCENE)
-        content = viewer.index(patient.settings.method, written, records)
+        content = viewer.index(patient.settings.method, stage, written, records)
         write_json(stage / ESTIMATES, content)
         # An earlier overlay of a frame that is now refused must not stay behind.
         for file in earlier:
@@ -93,9 +93,9 @@ def estimate(
 
 def _matched(frames: Frames, patient: Patient) -> tuple[dict[str, Path], dict[str, Path]]:
     pictures = pictures_in(frames.pictures)
-    if not pictures:
+    if not pictures or not all(map(is_picture, pictures.values())):
         raise InputError(
-            f"{frames.pictures}: holds no picture. Give a PNG, JPEG, BMP, TIFF or WebP file, or their folder."
+            f"{frames.pictures}: is or holds no picture. Give PNG, JPEG, BMP, TIFF or WebP; video is not read."
         )
     masks = pictures_in(frames.masks) if frames.masks else {}
     if frames.masks and not masks.keys() & pictures.keys():
@@ -106,12 +106,12 @@ def _matched(frames: Frames, patient: Patient) -> tuple[dict[str, Path], dict[st
 
 
 def _claim_outputs(folder: Path, names: list[str]) -> set[Path]:
-    """Returns the files of the earlier run into this folder."""
+    """Returns the files of the earlier run into this folder, but for those that the user has changed since."""
     index = folder / ESTIMATES
-    claim(index, is_our_json)
-    listed = json.loads(index.read_bytes()).get("files", []) if is_our_json(index) else []
-    ours = [folder / SCENE, *folder.glob("overlays/*.png")]
-    earlier = {file for file in ours if file.relative_to(folder).as_posix() in listed and file.is_file()}
+    claim(index, lambda path: is_our_json(path, "frames"))
+    listed = json.loads(index.read_bytes()).get("files", {}) if is_our_json(index, "frames") else {}
+    ours = filter(Path.is_file, [folder / SCENE, *folder.glob("overlays/*.png")])
+    earlier = {file for file in ours if listed.get(file.relative_to(folder).as_posix()) == file_digest(file)}
     for name in names:
         if (folder / name).exists():
             claim(folder / name, earlier.__contains__)

@@ -29,9 +29,11 @@ def staging(folder: Path) -> Iterator[Path]:
         yield Path(name)
 
 
-def is_our_json(path: Path) -> bool:
+def is_our_json(path: Path, key: str) -> bool:
+    """`key` tells one step's file from another's."""
     try:
-        return str(json.loads(path.read_bytes())["program"]).startswith("lungrecon ")
+        content = json.loads(path.read_bytes())
+        return str(content["program"]).startswith("lungrecon ") and key in content
     except (OSError, ValueError, LookupError, TypeError):
         return False
 

@@ -30,9 +30,14 @@ class PairFiles:
     transform: Path | None = None  # without one, the scans are aligned on their airways
 
 
-def registered(files: PairFiles, side: str, roles: Mapping[str, str]) -> Pair:
+def registered(files: PairFiles, side: str, roles: Mapping[str, str], every_role: bool = False) -> Pair:
+    """`every_role` demands that each role names a segment; in a cohort, it may be for other pairs."""
     to_ct = read_transform(files.transform) if files.transform else None
     ct, cbct = (read_segmentation([path], roles) for path in (files.ct, files.cbct))
+    if every_role and (unmatched := [key for key in ct.unmatched_roles if key in cbct.unmatched_roles]):
+        raise InputError(
+            f"{files.cbct}: neither scan has a segment with the name or value {unmatched[0]!r}. Check --role."
+        )
     with concerning(files.ct):
         inflated = assemble(ct, side)
     with concerning(files.cbct):
@@ -61,9 +66,11 @@ def check_points(path: Path, positions: Array, labels: Volume) -> None:
 def register(files: PairFiles, side: str, roles: Mapping[str, str], points: Path, output: Path) -> Pair:
     """Writes the points of the inflated lung where they lie in the collapsed one, in the CT's coordinates."""
     given = read_points(points)
-    claim(output, lambda path: is_our_json(path) and not path.samefile(points))
+    if output.suffix.lower() == ".fcsv":
+        raise InputError(f"{output}: points are written as JSON. Give a name that ends in .mrk.json.")
+    claim(output, lambda path: is_our_json(path, "markups") and not path.samefile(points))
     with threadpool_limits(1):  # the matrices are too small to share out
-        pair = registered(files, side, roles)
+        pair = registered(files, side, roles, every_role=True)
     if files.transform is None:
         log.warning("Aligned on the airways. They shift with the mediastinum, so a transform on the spine is better.")
     check_points(points, given.positions, pair.inflated.labels)

@@ -191,7 +191,7 @@ class Steps:
         if isinstance(result, Estimate):
             files = ["overlay.png"]
             write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result))
-        write_json(folder / ESTIMATES, viewer.index(Settings.method, files, [viewer.record(name, result)]))
+        write_json(folder / ESTIMATES, viewer.index(Settings.method, folder, files, [viewer.record(name, result)]))
 
     def run(self, step: str, arguments: Content) -> Any:
         if step.startswith("_") or step == "run" or not hasattr(Steps, step):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.progress import Progress, counted, silent
@@ -14,10 +16,11 @@ from LungReconLib.estimation.paper import NEEDS_MASKS, PaperEstimator, lung_colo
 from LungReconLib.learning.observation import Observation, observe_example
 from LungReconLib.learning.paper import train_networks
 from LungReconLib.rendering.contours import PICTURE_SIZE, Sampling
-from LungReconLib.rendering.plots import plot_losses
+from LungReconLib.rendering.plots import is_our_plot, plot_losses
 from LungReconLib.scope.lens import pinhole_for
 from LungReconLib.scope.pictures import example_files, read_frame, read_mask
 from LungReconLib.shape.isosurfaces import surfaces_of
+from LungReconLib.shape.ownership import STILL_MM, nearest_lobe
 from LungReconLib.workflow.archive import digest, is_archive
 from LungReconLib.workflow.outputs import beside, claim
 from LungReconLib.workflow.patient import Patient, save_patient
@@ -42,6 +45,7 @@ class Case:
 def train(case: Case, settings: Settings, output: Path, progress: Progress = silent) -> Patient:
     """Writes the patient and, beside it, a plot of the losses."""
     claim(output, partial(is_archive, kind="patient"))
+    claim(plot := beside(output, ".losses.png"), is_our_plot)
     pinhole, side = pinhole_for(case.optics, *PICTURE_SIZE), case.lung.side
     files = example_files(case.examples) if case.examples else []
     if len(files) > MAX_EXAMPLES:
@@ -51,6 +55,10 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     if not centres:
         log.warning("No tumor was found in this lung. To show one, name its segment tumor, or use --role NAME=tumor.")
     view = case.view or plan.proposed_view()
+    if np.isinf(nearest_lobe(collapse.labels, np.array([view.position, view.focal_point]), STILL_MM)[1]).all():
+        raise InputError(
+            "the planned view is nowhere near this lung. Check that it is of this CT, and in RAS, not LPS."
+        )
     if case.view is None:
         log.warning(
             "No view was given. Hold the scope at %s, looking at %s (RAS), with the ribs at the top of the picture.",
@@ -75,7 +83,7 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     label = case.label or output.name
     patient = Patient(label, side, settings, case.optics, estimator, surfaces_of(plan.lung), centres, digests)
     save_patient(output, patient)
-    plot_losses(losses, beside(output, ".losses.png"))
+    plot_losses(losses, plot)
     return patient
 
 

@@ -1,6 +1,7 @@
 """From an estimate to what is shown and stored of it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -9,6 +10,7 @@ import numpy as np
 from LungReconLib import PROGRAM
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import DISCLAIMER, Estimate, Refusal, caption_for, frame_record, state_line
+from LungReconLib.core.files import file_digest
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS, OUTSIDE_FIELD, WALL
@@ -49,10 +51,12 @@ class Viewer:
             name, result, self.collapse.remaining_volume(result.coefficients), self.collapsed_points(result)
         )
 
-    def index(self, method: str, files: Sequence[str], records: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    def index(
+        self, method: str, folder: Path, files: Sequence[str], records: Sequence[Mapping[str, Any]]
+    ) -> dict[str, Any]:
         """The content of estimates.json."""
         about = {"program": PROGRAM, "notice": DISCLAIMER, "label": self.label, "side": self.side, "method": method}
-        return {**about, "files": files, "frames": records}
+        return {**about, "files": {name: file_digest(folder / name) for name in files}, "frames": records}
 
     def overlay(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
         if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():

@@ -1,6 +1,6 @@
 import pytest
 
-from LungReconLib.core.names import Meaning, meaning_of
+from LungReconLib.core.names import Meaning, meaning_for, meaning_of
 
 
 @pytest.mark.parametrize(
@@ -54,3 +54,9 @@ def test_the_names_that_tools_give_are_understood(name, role, side):
 )
 def test_other_structures_get_no_role(name):
     assert meaning_of(name) is None
+
+
+def test_a_margin_cloned_from_a_tumor_is_not_a_tumor():
+    mass = "List~SCT^49755003^Morphologically Altered Structure~SCT^4147007^Mass~^^~Codes~^^~^^"
+    assert meaning_for("resection margin", mass) is None
+    assert meaning_for("Mass", mass) == Meaning("tumor")

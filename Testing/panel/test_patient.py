@@ -154,7 +154,7 @@ def test_the_3d_views_camera_becomes_a_port_in_the_chest_wall(planned, desktop, 
     assert not planned.status.view_confirmed
 
 
-def test_sample_data_brings_the_phantom(open_panel, desktop):
+def test_sample_data_brings_the_phantom_and_a_real_patient_keeps_nothing_of_it(open_panel, desktop, case):
     user = open_panel()
     (source,) = desktop.samples
     source["customDownloader"](source)
@@ -162,3 +162,8 @@ def test_sample_data_brings_the_phantom(open_panel, desktop):
     assert user.states()[0] == "✓ Phantom, right lung"
     user.press("patientNextButton")
     assert user.ui.buildButton.enabled
+    user.press("header1")
+    user.press("loadFilesButton", [case / "ct.seg.nrrd"])
+    state = user.panel.logic.store.state
+    assert user.states()[0].startswith("✓ ct")
+    assert not (state.cohort or state.examples or state.optics or state.view)

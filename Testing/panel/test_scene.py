@@ -228,3 +228,45 @@ def test_vessels_show_through_the_lobes_and_nothing_shows_outside_the_field(reop
     picture = view.picture().astype(int)
     assert (picture[..., 2] > picture[..., 0] + 30).sum() > 1000  # the arteries are the only blue
     assert not picture[660:].any()
+
+
+def test_another_patient_keeps_the_model_and_scope_and_nothing_else(reopened, desktop, cohort):
+    reopened.add_to_patient([cohort / "patient-1/ct.seg.nrrd"])
+    store, status = reopened.store, reopened.status
+    assert len(store.nodes("segmentation")) == 1
+    assert status.label != "Case 7"
+    assert not (reopened.session.display.models.nodes("tumor") or store.get("chosen frame") or store.get("patient"))
+    assert (status.why_not_train(), status.why_no_result()) == (
+        "Confirm the view in step 3.",
+        "Estimate a frame in step 5.",
+    )
+
+
+def test_a_failed_estimate_leaves_no_earlier_overlay(reopened, desktop, tmp_path):
+    with pytest.raises(InputError, match="no such file"):
+        reopened.estimate(tmp_path / "none.png")
+    assert "tumor" not in in_scope_view(desktop.scene)
+    with pytest.raises(InputError, match="Estimate a frame"):
+        reopened.export(tmp_path)
+
+
+def test_what_other_modules_do_to_the_scope_view_is_undone_before_it_is_drawn(reopened, desktop):
+    reopened.show_overlay()
+    display, caption = (
+        reopened.store.get("segmentation").GetDisplayNode(),
+        reopened.store.get("caption").GetDisplayNode(),
+    )
+    display.SetVisibility3D(True)
+    display.AddViewNodeID(SCOPE_VIEW)
+    caption.SetVisibility(False)
+    desktop.manager.view(desktop.scene.GetNodeByID(SCOPE_VIEW)).picture()
+    assert not display.IsDisplayableInView(SCOPE_VIEW)
+    assert caption.GetVisibility()
+
+
+def test_an_imported_scene_hides_the_patient_that_it_replaces(reopened, desktop, saved_scene):
+    earlier = reopened.session.display.models.nodes()
+    assert desktop.scene.ReadFromMRB(str(saved_scene[0]), False)
+    desktop.run_until(lambda: reopened.session.idle)
+    assert not any(node.GetDisplayNode().GetVisibility() for node in earlier)
+    assert reopened.result()["points"]["tumor"] == pytest.approx(saved_scene[1]["points"]["tumor"], abs=0.01)

@@ -91,3 +91,24 @@ def test_real_lungs_whole_and_cut_off(shared, name, limit_mm):
     points = np.array(truth["ct"])
     assert pair.cut_off == truth["truncated"]
     assert np.linalg.norm(points + pair.displacements(points) - truth["collapsed"], axis=1).mean() < limit_mm
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ({"right upper lobe": "right lower lobe", "right lower lobe": "right upper lobe"}, "lies where the CT has"),
+        ({"right upper lobe": "right middle lobe", "right middle lobe": "right upper lobe"}, "lies where the CT has"),
+        ({"right lower lobe": "Segment_3"}, "lower lobe is missing"),
+        ({"right middle lobe": "Segment_2"}, "middle lobe is missing"),
+    ],
+)
+def test_a_cone_beam_ct_with_other_lobes_is_refused(register, cohort, tmp_path, names, cause):
+    write_segmentation(
+        tmp_path / "c.seg.nrrd", {names.get(x, x): mask for x, mask in Phantom(1).cone_beam()[0].items()}
+    )
+    transform = cohort / "patient-1/cbct_to_ct.tfm"
+    assert cause in register(1, "--transform", transform, cbct=tmp_path / "c.seg.nrrd", status=2)
+
+
+def test_a_mistyped_role_is_refused(register):
+    assert "'Segmnt_2'" in register(1, "--role", "Segmnt_2=middle", status=2)

@@ -12,7 +12,7 @@ def main(action, module_path):
     # Slicer has no installed copy of the library: the module has to find its own.
     sys.meta_path[:] = [finder for finder in sys.meta_path if "__editable__" not in getattr(finder, "__module__", "")]
     root = next(folder for folder in module_path.parents if (folder / "LungReconLib").is_dir())
-    sys.path[0] = str(Path(__file__).parents[1])
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
     from support.desktop import Desktop
 
     with tempfile.TemporaryDirectory() as folder:

@@ -112,3 +112,11 @@ def test_bad_input_leaves_earlier_results_whole(estimate, case, tmp_path):
     assert "did not write it" in estimate(case / "frames", status=2)
     assert (tmp_path / "out/estimates.json").read_bytes() == earlier
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["estimates.json", "scene.mrb"]
+
+
+def test_a_scene_that_the_user_has_saved_over_is_kept(estimate, case, tmp_path):
+    estimate(case / "frames/000.jpg")
+    (tmp_path / "out/scene.mrb").write_text("with the user's notes")
+    assert "did not write it" in estimate(case / "frames/000.jpg", status=2)
+    estimate(case / "frames/001.jpg", "--no-overlay")
+    assert (tmp_path / "out/scene.mrb").read_text() == "with the user's notes"

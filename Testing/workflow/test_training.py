@@ -90,7 +90,21 @@ def test_bad_requests_are_refused_before_anything_is_written(train, case, tmp_pa
     assert not list(tmp_path.iterdir())
 
 
-def test_a_file_that_is_not_a_patient_is_not_overwritten(train, tmp_path):
-    (tmp_path / "patient").write_text("operation notes")
+@pytest.mark.parametrize("name", ["patient", "patient.losses.png"])
+def test_a_file_of_the_users_is_not_overwritten(train, tmp_path, name):
+    (tmp_path / name).write_text("operation notes")
     assert "did not write it" in train(status=2).err
-    assert (tmp_path / "patient").read_text() == "operation notes"
+    assert (tmp_path / name).read_text() == "operation notes"
+
+
+def test_training_again_replaces_its_own_files(train, tmp_path):
+    for seed in (1, 2):
+        train("--pictures", 100, "--seed", seed)
+    assert load_patient(tmp_path / "patient").settings.seed == 2
+
+
+def test_a_view_in_lps_is_refused(train, case, tmp_path):
+    view = json.loads((case / "view.json").read_text())
+    flipped = {key: (np.array(view[key]) * [-1, -1, 1]).tolist() for key in ("position", "focal_point", "view_up")}
+    (tmp_path / "lps.json").write_text(json.dumps(flipped))
+    assert "not LPS" in train("--view", tmp_path / "lps.json", status=2).err

@@ -10,6 +10,7 @@ from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.nodules import LIMITS_MM, Nodule, nodules_of
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.selection import add_segmentations, choose_segmentations
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node, title_of
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
@@ -49,20 +50,18 @@ class PatientSection(Section):
             for x in self.user_nodes("vtkMRMLSegmentationNode")
             if any(s.role in LOBE_LABELS for s in segments_of([x]))
         ]
-        if len(lungs) == 1 and not self.store.nodes("segmentation") and not self.store.state.found:
+        if len(lungs) == 1 and not self.store.state.has_patient:
             self._choose(lungs[0], True)
 
     def _add(self, paths: Sequence[Any]) -> None:
         if paths:
-            self.logic.set_patient(
-                [*self.store.nodes("segmentation"), *paths], self.store.state.side, None, self.then()
-            )
+            self.logic.add_to_patient(paths, self.then())
 
     def _choose(self, node: Node, chosen: bool) -> None:
-        others = [x for x in self.store.nodes("segmentation") if x is not node]
-        self.store.set("segmentation", [*others, node] if chosen else others)
-        self.session.inputs_changed()
-        self.session.changed()
+        if chosen:
+            add_segmentations(self.session, [node])
+        else:
+            choose_segmentations(self.session, [x for x in self.store.nodes("segmentation") if x is not node])
 
     def summary(self) -> tuple[bool, str]:
         if self.status.why_no_lung():
