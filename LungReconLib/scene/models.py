@@ -66,6 +66,7 @@ class Models:
             title, mesh = nodes.title_of(structure.name, structure.role), structure.mesh
             # Normals stay those of the mean collapse: they only shade, and would cost more than the slider does.
             data = nodes.surface(structure.collapsed(np.ones(1)))
+            yield
             stored = np.concatenate([mesh.vertices[None], structure.modes], dtype=np.float32).swapaxes(0, 1)
             array = numpy_to_vtk(stored.reshape(len(mesh.vertices), -1), deep=True)
             array.SetName(_MODES)

@@ -3,7 +3,7 @@
 Long loops are generators that yield now and then, so that Slicer stays responsive.
 """
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from LungReconLib.scene.nodes import Node
 
 ROLE_TAG, MARGIN_TAG = "LungRecon.Role", "LungRecon.Margin"
 _LABELMAP = "Binary labelmap"
-_SLAB_VOXELS = 2**21
+_SLAB_VOXELS = 2**20
 
 
 def tag(segment: Any, name: str) -> str:
@@ -66,13 +66,18 @@ def segments_of(nodes: Sequence[Node]) -> list[SceneSegment]:
 class Layer:
     """Label voxels (k, j, i) in the world, with the name that the worker gets for each value."""
 
-    voxels: Array
+    voxels: Callable[[], Array]  # asked for after every pause, because Segment Editor may have reallocated them
     ijk_to_ras: Array
     names: dict[int, str]
 
     def slabs(self) -> Iterator[tuple[int, Array]]:
-        step = max(_SLAB_VOXELS // max(self.voxels[:1].size, 1), 1)
-        return ((start, self.voxels[start : start + step]) for start in range(0, len(self.voxels), step))
+        """Ends early if the layer changes its size. That edit has everything read again."""
+        depth, height, width = shape = self.voxels().shape
+        step = max(_SLAB_VOXELS // max(height * width, 1), 1)
+        for start in range(0, depth, step):
+            if (voxels := self.voxels()).shape != shape:
+                return
+            yield start, voxels[start : start + step]
 
 
 class Inputs:
@@ -109,7 +114,7 @@ class Inputs:
         for name, centre, diameter in self._spheres:
             across = np.arange(-16, 17) ** 2
             ball = (across[:, None, None] + across[:, None] + across <= 15**2).astype(np.uint8)
-            yield Layer(ball, affine(np.eye(3) * diameter / 30, centre - 16 * diameter / 30), {1: name})
+            yield Layer(ball.view, affine(np.eye(3) * diameter / 30, centre - 16 * diameter / 30), {1: name})
 
     def fingerprint(self) -> Generator[None, None, list[Any]]:
         """Each segment's name, voxel count, centroid and spread: the same however Slicer crops or layers it."""
@@ -163,17 +168,21 @@ def _in_world(image: Any, parent: Node | None, names: dict[int, str]) -> Layer |
     to_node = vtkMatrix4x4()
     image.GetImageToWorldMatrix(to_node)
     matrix = np.reshape(to_world.GetData(), (4, 4)) @ np.reshape(to_node.GetData(), (4, 4))
-    # A copy, because Segment Editor may reallocate the voxels while a generator pauses.
-    voxels = vtk_to_numpy(image.GetPointData().GetScalars()).reshape(image.GetDimensions()[::-1]).copy()
+
+    def voxels() -> Array:
+        scalars = None if image.IsEmpty() else image.GetPointData().GetScalars()
+        return vtk_to_numpy(scalars).reshape(image.GetDimensions()[::-1]) if scalars else np.zeros((0, 0, 0))
+
     return Layer(voxels, matrix @ affine(np.eye(3), np.array(image.GetExtent()[::2])), names)
 
 
 def _header(layer: Layer) -> str:
     *axes, origin = (f"({','.join(map(repr, column))})" for column in layer.ijk_to_ras[:3].T.tolist())
-    kind = {"float32": "float", "float64": "double"}.get(layer.voxels.dtype.name, layer.voxels.dtype.name)
+    voxels = layer.voxels()
+    kind = {"float32": "float", "float64": "double"}.get(voxels.dtype.name, voxels.dtype.name)
     lines = [
         f"NRRD0004\ntype: {kind}\ndimension: 3\nspace: right-anterior-superior\nendian: little\nencoding: raw",
-        f"sizes: {' '.join(map(str, layer.voxels.shape[::-1]))}",
+        f"sizes: {' '.join(map(str, voxels.shape[::-1]))}",
         f"space directions: {' '.join(axes)}\nspace origin: {origin}",
     ]
     for n, (value, name) in enumerate(layer.names.items()):
