@@ -58,7 +58,8 @@ def read_mask(path: Path, frame: Array) -> Array:
 def checked_mask(mask: Array, frame: Array) -> Array:
     if mask.shape != frame.shape[:2]:
         raise InputError(f"the mask is {_size(mask)}, but its frame is {_size(frame)}. Save it at the frame's size.")
-    values = set(np.flatnonzero(np.bincount(mask.ravel().clip(0, 256))).tolist())
+    flat = mask.ravel()
+    values = {flat[0].item(), *np.unique(flat[1:][flat[1:] != flat[:-1]]).tolist()}  # each run once, which is quicker
     if stray := values - set(_MASK_VALUES):
         raise InputError(
             f"the mask holds the value {min(stray)}. Use 0 for chest wall, 1 to 3 for the lobes, 4 for any lung, "
