@@ -11,7 +11,7 @@ _THINNEST_MM = 0.95
 def draw_tube(mask: Volume, start: Array, end: Array, radius: float) -> None:
     radius = max(radius, 0.87 * mask.spacing.max())  # any thinner, and it would fall apart into voxels
     part = mask.around(np.array([start, end]), margin=int(radius / mask.spacing.min()) + 1)
-    offsets, along = part.holding(np.ones_like(part.voxels)).points() - start, end - start
+    offsets, along = part.centres() - start, end - start
     nearest = np.clip(offsets @ along / max(along @ along, 1e-9), 0, 1)[:, None] * along
     part.voxels[(np.linalg.norm(offsets - nearest, axis=1) <= radius).reshape(part.voxels.shape)] = True
 

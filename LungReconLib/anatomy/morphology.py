@@ -23,6 +23,11 @@ def eroded(mask: Array, steps: int) -> Array:
     return ~dilated(~mask, steps)
 
 
+def rind_of(mask: Array) -> Array:
+    """The outermost voxels."""
+    return mask & ~eroded(mask, 1)
+
+
 def closed(mask: Array, steps: int) -> Array:
     """The mask needs a margin of more than `steps` voxels."""
     return eroded(dilated(mask, steps), steps)

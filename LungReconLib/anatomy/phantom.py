@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from LungReconLib.anatomy.branching import draw_tube, grow_tree
 from LungReconLib.anatomy.volume import Volume, grid_spanning
 from LungReconLib.core.geometry import Array, affine, smoothstep, transformed
-from LungReconLib.core.roles import LOBE_LABELS, lateral
+from LungReconLib.core.roles import LOBE_LABELS, lateral, lobes_of
 
 # Shapes are laid out for a right lung of average size, with the origin under the carina.
 _LOW, _HIGH = np.array([-62.0, -112, -150]), np.array([156.0, 112, 140])
@@ -92,7 +92,7 @@ class Phantom:
 
     @property
     def lobe_names(self) -> tuple[str, ...]:
-        return ("upper", "middle", "lower") if self.side == "right" else ("upper", "lower")
+        return lobes_of(self.side)
 
     def lobe(self, name: str) -> Volume:
         return self.lobes.holding(self.lobes.voxels == LOBE_LABELS[name])
@@ -175,11 +175,11 @@ class Phantom:
         for name, lobe in zip(self.lobe_segments(), self.lobe_names):
             inflated = self.lobe(lobe)
             part = grid.around(self.collapsed(inflated.points(2), lobe), margin=3)
-            wanted = part.holding(~part.voxels).points()
+            wanted = part.centres()
             origins = wanted
             for _ in range(8):  # the collapse is a contraction, so this converges on its inverse
                 origins = origins + wanted - self.collapsed(origins, lobe)
             segments[name] = part.holding(inflated.at(origins).reshape(part.voxels.shape))
-        airways = self.central_airways().at(grid.holding(~grid.voxels).points())
+        airways = self.central_airways().at(grid.centres())
         segments["airways"] = grid.holding(airways.reshape(grid.voxels.shape))
         return {name: mask.moved(np.linalg.inv(to_ct)) for name, mask in segments.items()}, to_ct

@@ -64,6 +64,10 @@ class Volume:
         """The centres of the set voxels, taking every `stride`-th along each axis."""
         return transformed(self.index_to_ras, indices_of(self.voxels[::stride, ::stride, ::stride]) * stride)
 
+    def centres(self) -> Array:
+        """Of every voxel, set or not, in the array's order."""
+        return self.holding(np.ones(self.voxels.shape, bool)).points()
+
     def at(self, points: Array) -> Array:
         """The value of the voxel that holds each point; 0 beyond the grid."""
         index = np.rint(transformed(np.linalg.inv(self.index_to_ras), points)).astype(np.intp)

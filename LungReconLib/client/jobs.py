@@ -121,8 +121,6 @@ class Jobs:
         return job.result
 
     def cancel(self) -> None:
-        if self.asked:
-            self._release(kill=True)
         for job in list(self.queue):
             self._finish(job, None, Cancelled(f"{job.title} was cancelled."))
 

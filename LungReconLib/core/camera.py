@@ -41,6 +41,17 @@ class Scope:
         return np.stack(np.meshgrid(np.arange(float(self.width)), np.arange(float(self.height))), axis=-1)
 
 
+Optics = Scope | float  # a calibration, or a field of view in degrees
+
+
+def optics_to_json(optics: Optics) -> dict[str, Any] | float:
+    return optics.to_json() if isinstance(optics, Scope) else optics
+
+
+def optics_from_json(content: dict[str, Any] | float) -> Optics:
+    return Scope.from_json(content) if isinstance(content, dict) else float(content)
+
+
 @dataclass(frozen=True)
 class View:
     """Where the surgeon plans to hold the scope."""

@@ -28,3 +28,11 @@ COLOURS = {
 def lateral(side: str) -> float:
     """The sign of R that points from the midline to this side."""
     return 1.0 if side == "right" else -1.0
+
+
+def lobes_of(side: str) -> tuple[str, ...]:
+    return ("upper", "middle", "lower") if side == "right" else ("upper", "lower")
+
+
+def role_title(role: str) -> str:
+    return f"{role} lobe" if role in lobes_of("right") else role

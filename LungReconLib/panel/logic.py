@@ -170,7 +170,7 @@ class Logic:
         self, cohort: PathLike | Sequence[Sequence[Any]], side: str | None = None, callback: Callback = None
     ) -> Any:
         _check_side(side)
-        folder = Path(cohort) if isinstance(cohort, str | Path) else None
+        folder = Path(cohort) if is_path(cohort) else None
         given: Any = [] if folder else cohort
         pairs = [(ct, cbct, bool(rest[0] if rest else cbct.GetParentTransformNode())) for ct, cbct, *rest in given]
         return self._run("Building the model", self._steps.build_model(folder, pairs, side), callback, _BUILDING)
@@ -299,7 +299,7 @@ class Logic:
 
     def measurements(self) -> dict[str, dict[str, Any]]:
         require(self.status.why_no_estimate())
-        self._steps.record()
+        self._steps.take_estimated_shape()
         display, estimate = self.session.display, self.status.estimate()
         assert estimate
         (inflated, collapsed), pinhole = display.models.lobes(), Scope.from_json(self.store.state.overlay["pinhole"])

@@ -60,7 +60,6 @@ class Panel:
     def enter(self) -> None:
         self.session.panel_open = True
         self.session.look_for_packages()
-        self.session.keep_up()
         self.open(self.session.store.state.section)
 
     def exit(self) -> None:
@@ -114,15 +113,7 @@ class Panel:
         job = next((job for job in queue if not job.automatic), queue[0] if queue and self.session.jobs.asked else None)
         ui.progressBox.setVisible(job is not None)
         if job:
-            left = job.seconds_left
-            time = (
-                ""
-                if left is None
-                else f", about {max(left, 1):.0f} s left"
-                if left < 90
-                else f", about {left / 60:.0f} min left"
-            )
-            ui.progressLabel.setText(f"{job.stage or job.title}{time}")
+            ui.progressLabel.setText(f"{job.stage or job.title}{_time_left(job.seconds_left)}")
             ui.progressBar.setRange(0, 100 if job.stage else 0)
             ui.progressBar.setValue(round(100 * job.fraction))
             ui.cancelButton.setVisible(not job.automatic)
@@ -138,6 +129,12 @@ class Panel:
             widgets.show_text(self.ui.messageLabel, text)
             if text:
                 self.ui.messageLabel.setStyleSheet(_FAULT if self._is_fault else _NOTICE)
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f", about {max(seconds, 1):.0f} s left" if seconds < 90 else f", about {seconds / 60:.0f} min left"
 
 
 def _load_sample() -> None:

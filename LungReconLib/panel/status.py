@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import Optics, View, optics_from_json
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.scene.segmentations import segments_of
@@ -59,9 +59,8 @@ class Status:
         return key_of(self.plan_key, self.store.state.optics.get("optics"))
 
     @property
-    def optics(self) -> Scope | float:
-        optics = self.store.state.optics["optics"]
-        return Scope.from_json(optics) if isinstance(optics, dict) else optics
+    def optics(self) -> Optics:
+        return optics_from_json(self.store.state.optics["optics"])
 
     @property
     def has_lobes(self) -> bool:

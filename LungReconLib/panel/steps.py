@@ -9,13 +9,14 @@ import numpy as np
 import slicer
 
 from LungReconLib.client.jobs import Job, Request, Work
-from LungReconLib.core.camera import Scope
+from LungReconLib.core.camera import optics_to_json
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.files import replacing, unused_name, visible
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import meaning_of
 from LungReconLib.core.settings import Settings
+from LungReconLib.core.structure import Structure
 from LungReconLib.panel import desktop
 from LungReconLib.panel.selection import add_segmentations, choose_segmentations
 from LungReconLib.panel.session import Session
@@ -118,9 +119,8 @@ class Steps:
         require(self.status.why_no_worker())
         found = yield Request("optics", {"source": source})
         nodes.set_frame(self.store.own("field", "vtkMRMLVectorVolumeNode", "LungRecon field"), found["picture"])
-        optics = found["optics"]
         self.store.state.optics = {
-            "optics": optics.to_json() if isinstance(optics, Scope) else optics,
+            "optics": optics_to_json(found["optics"]),
             "pinhole": found["pinhole"].to_json(),
             "rim": found["rim"],
             "name": source.name if isinstance(source, Path) else f"{source:g}° field of view",
@@ -213,7 +213,7 @@ class Steps:
         require(self.status.why_no_result())
         return self.status.estimate() or Refusal(self.store.state.overlay["refusal"])
 
-    def _show_overlay(self) -> None:
+    def take_estimated_shape(self) -> None:
         """The models then have the estimate's shape, whatever the sliders of step 2 say."""
         if self.store.state.showing != "overlay":
             self.store.state.showing = "overlay"
@@ -221,7 +221,7 @@ class Steps:
 
     def record(self) -> dict[str, Any]:
         result, display = self._result(), self.session.display
-        self._show_overlay()
+        self.take_estimated_shape()
         return frame_record(
             self.store.state.overlay["name"], result, display.remaining_volume, display.models.nodule_centres()
         )
@@ -263,24 +263,23 @@ class Steps:
             aside.mkdir()
             arguments |= {"label": self.status.label, "name": name, "result": result, "hidden": hidden, "folder": aside}
             yield Request("export", {**arguments, "margins_mm": self.upkeep.margins_mm()})
-            written: set[str] = set()
-            for structure, _ in structures if isinstance(result, Estimate) else ():
-                assert isinstance(result, Estimate)
-                title = unused_name(_file_name(nodes.title_of(structure.name, structure.role)).lower(), written)
-                written.add(title)
-                _write_model(
-                    aside / f"{title}.stl", nodes.polydata(*vars(structure.collapsed(result.coefficients)).values())
-                )
-                yield None
+            if isinstance(result, Estimate):
+                yield from _write_models(aside, [structure for structure, _ in structures], result)
         return folder
 
 
-def _write_model(path: Path, data: Any) -> None:
-    node, storage = slicer.vtkMRMLModelNode(), slicer.vtkMRMLModelStorageNode()
-    node.SetAndObservePolyData(data)
-    storage.SetFileName(str(path))
-    if not storage.WriteData(node):
-        raise InputError(f"{path.name}: could not be written. Check the disk's free space.")
+def _write_models(folder: Path, structures: Sequence[Structure], estimate: Estimate) -> Work:
+    written: set[str] = set()
+    for structure in structures:
+        title = unused_name(_file_name(nodes.title_of(structure.name, structure.role)).lower(), written)
+        written.add(title)
+        mesh = structure.collapsed(estimate.coefficients)
+        node, storage = slicer.vtkMRMLModelNode(), slicer.vtkMRMLModelStorageNode()
+        node.SetAndObservePolyData(nodes.polydata(mesh.vertices, mesh.triangles))
+        storage.SetFileName(str(folder / f"{title}.stl"))
+        if not storage.WriteData(node):
+            raise InputError(f"{title}.stl: could not be written. Check the disk's free space.")
+        yield None
 
 
 def _segmentation_files(path: Path) -> list[Path]:

@@ -150,10 +150,9 @@ class Upkeep:
                 self.set_view(plan["view"], own=False)
             if first or other_side:
                 self.display.face_lung()
-            for node in self.store.nodes("segmentation") if first else ():
-                node.GetDisplayNode() and node.GetDisplayNode().SetVisibility3D(
-                    False
-                )  # it would hide the collapsed lung
+            if first:  # the inflated segments would hide the collapsed lung
+                for display in filter(None, (node.GetDisplayNode() for node in self.store.nodes("segmentation"))):
+                    display.SetVisibility3D(False)
         self._changed()
 
     def margins_mm(self) -> dict[str, float]:

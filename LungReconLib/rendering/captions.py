@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import COLOURS, TREES
+from LungReconLib.core.roles import COLOURS, TREES, role_title
 
 _FONT = cv2.FontFace("sans")
 _WHITE = (255, 255, 255)
@@ -28,7 +28,7 @@ def write_captions(picture: Array, lines: Sequence[str], roles: Sequence[str]) -
     pitch = size + size // 3 + 1
     for row, line in enumerate(lines):
         write_label(picture, line, (size // 2, size + size // 3 + row * pitch), size=size)
-    legend = [(f"{role} lobe" if role in ("upper", "middle", "lower") else role, COLOURS[role]) for role in roles]
+    legend = [(role_title(role), COLOURS[role]) for role in roles]
     if set(roles) & set(TREES):
         legend.append(("fainter is deeper", (190, 190, 190)))
     for row, (text, colour) in enumerate(reversed(legend)):

@@ -113,9 +113,5 @@ class Models:
             node.GetPolyData().Modified()
         return True
 
-    def remaining_volume(self) -> float:
-        inflated, collapsed = self.lobes()
-        return collapsed.volume_ml() / inflated.volume_ml()
-
     def nodule_centres(self) -> dict[str, Array]:
         return {self.structure(node).name: self.collapsed(node).centroid() for node in self.nodes("tumor")}

@@ -12,14 +12,14 @@ from vtkmodules.vtkCommonMath import vtkMatrix4x4
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.geometry import Array, affine, transformed
+from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES, role_title
 
 Node = Any
 _OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, "tumor": 1.0}
 _BACKDROP_COLUMNS = 720
-_AS_SLICER_LOADS = np.diag([-1.0, -1, 1, 1])  # a picture file, so that it is upright in the axial view
+_AS_SLICER_LOADS = LPS_TO_RAS  # a picture file, so that it is upright in the axial view
 
 
 def all_of(scene: Any, node_class: str) -> list[Node]:
@@ -51,7 +51,8 @@ def surface(mesh: Mesh) -> vtkPolyData:
 
 
 def title_of(name: str, role: str) -> str:
-    return f"{name} lobe" if role in ("upper", "middle", "lower") else f"margin of {name}" if role == MARGIN else name
+    """Lobes and trees are named for their role, nodules and margins for the nodule."""
+    return f"margin of {name}" if role == MARGIN else name if role == "tumor" else role_title(role)
 
 
 def add_structure(scene: Any, name: str, role: str, data: vtkPolyData) -> Node:

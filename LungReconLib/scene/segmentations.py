@@ -92,10 +92,8 @@ class Inputs:
     def _name(self, name: str, role: str, side: str | None) -> str:
         if role != "tumor":
             return f"{side or ''} {role}".strip()
-        key, taken = (
-            f"tumor {len(self.titles) + 1}",
-            {*self.titles.values(), *ROLES} - ({"tumor"} - {*self.titles.values()}),
-        )
+        key = f"tumor {len(self.titles) + 1}"
+        taken = {*self.titles.values(), *(other for other in ROLES if other != "tumor")}
         self.titles[key] = unused_name(name.strip() or "tumor", taken)
         return key
 
@@ -104,12 +102,13 @@ class Inputs:
             source = node.GetSegmentation()
             if not (source.ContainsRepresentation(_LABELMAP) or source.CreateRepresentation(_LABELMAP)):
                 raise InputError(f"{node.GetName()}: Slicer cannot make a labelmap of it. Check it in Segmentations.")
-            images: dict[Any, dict[int, str]] = {}
+            images: dict[int, tuple[Any, dict[int, str]]] = {}  # segments of one layer share an image
             for name, x in self.named:
                 if x.node is node and x.segment and (image := x.segment.GetRepresentation(_LABELMAP)):
-                    images.setdefault(id(image), {0: image})[x.segment.GetLabelValue()] = name
-            for names in images.values():
-                if layer := _in_world(names.pop(0), node.GetParentTransformNode(), names):
+                    _, names = images.setdefault(id(image), (image, {}))
+                    names[x.segment.GetLabelValue()] = name
+            for image, names in images.values():
+                if layer := _in_world(image, node.GetParentTransformNode(), names):
                     yield layer
         for name, centre, diameter in self._spheres:
             across = np.arange(-16, 17) ** 2

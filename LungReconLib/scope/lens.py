@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Scope
+from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.scope.field import field_circle
@@ -40,7 +40,7 @@ def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
     return seen.min(axis=0) - radii[1], seen.max(axis=0) + radii[1]
 
 
-def pinhole_for(optics: Scope | float, width: int, height: int) -> Scope:
+def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
     """A pinhole camera of this size that just takes in what a calibrated scope, or a field of view, can see."""
     if isinstance(optics, Scope):
         return _spanning(*_ray_bounds(optics), width, height)
@@ -58,7 +58,7 @@ def undistorted_scope(scope: Scope) -> Scope:
     return _spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
 
 
-def scope_for(frame: Array, optics: Scope | float) -> Scope:
+def scope_for(frame: Array, optics: Optics) -> Scope:
     """This frame's calibration. A field of view spans the circular field or, if no rim shows, the diagonal."""
     height, width = frame.shape[:2]
     if isinstance(optics, Scope):

@@ -29,10 +29,9 @@ def share_inside(inflated: Lung, collapsed_points: Array) -> float:
 
 def align_on_airways(inflated: Lung, collapsed: Lung) -> Array:
     """The rigid transform from the collapsed lung's frame to the inflated one's."""
-    for lung, scan in ((inflated, "CT"), (collapsed, "cone-beam CT")):
-        if "airways" not in lung.trees or _central(lung).volume_ml() < 1:
-            raise InputError(f"there is no transform, and the {scan} has no airways to align on. {_WAY_OUT}")
-    fixed, moving = body_of(inflated.trees["airways"], Coverage()), body_of(_central(collapsed), Coverage())
+    _central(inflated, "CT")  # only as a check: the cone-beam CT's airways may match any part of the CT's
+    moving = body_of(_central(collapsed, "cone-beam CT"), Coverage())
+    fixed = body_of(inflated.trees["airways"], Coverage())
     lung_points = body_of(collapsed.mask(), Coverage()).inside
     poses = _from_every_direction(fixed, moving, body_of(inflated.mask(), Coverage()).inside, lung_points)
     tree = KDTree(fixed.points)
@@ -51,10 +50,13 @@ def align_on_airways(inflated: Lung, collapsed: Lung) -> Array:
     return best
 
 
-def _central(lung: Lung) -> Volume:
+def _central(lung: Lung, scan: str) -> Volume:
     """The airways outside the lung: those inside collapse with it."""
-    airways = lung.trees["airways"]
-    return airways.holding(airways.voxels & ~union([lung.mask()], airways).voxels)
+    if airways := lung.trees.get("airways"):
+        central = airways.holding(airways.voxels & ~union([lung.mask()], airways).voxels)
+        if central.volume_ml() >= 1:
+            return central
+    raise InputError(f"there is no transform, and the {scan} has no airways to align on. {_WAY_OUT}")
 
 
 def _from_every_direction(fixed: Body, moving: Body, inflated: Array, collapsed: Array, keep: int = 6) -> Array:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from LungReconLib.anatomy.morphology import eroded
+from LungReconLib.anatomy.morphology import rind_of
 from LungReconLib.anatomy.volume import Volume, indices_of
 from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.mesh import Mesh
@@ -62,7 +62,7 @@ def body_of(mask: Volume, coverage: Coverage) -> Body:
         return transformed(mask.index_to_ras, np.column_stack(np.unravel_index(flat, voxels.shape)))
 
     # The surface is where the blurred mask is one half: finer than a voxel, and with a smooth normal.
-    rind = sample(voxels & ~eroded(voxels, 1), _SURFACE_SAMPLES)
+    rind = sample(rind_of(voxels), _SURFACE_SAMPLES)
     blurred = voxels.ravel()[rind[:, None] + _STENCIL @ voxels.strides].astype(np.float32) @ _FILTERS
     gradients = blurred[:, 1:] @ np.linalg.inv(mask.index_to_ras)[:3, :3]
     slopes = np.linalg.norm(gradients, axis=1)

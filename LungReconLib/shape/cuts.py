@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from LungReconLib.anatomy.morphology import eroded
+from LungReconLib.anatomy.morphology import rind_of
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.geometry import Array, unit
 
@@ -48,7 +48,7 @@ class Coverage:
 
 
 def coverage_of(lung: Volume) -> Coverage:
-    rind = lung.holding(lung.voxels & ~eroded(lung.voxels, 1)).points()
+    rind = lung.holding(rind_of(lung.voxels)).points()
     step = float(lung.spacing.max())
     axes = unit(np.linalg.inv(lung.index_to_ras)[:3, :3])
     candidates = [Cut(lung.scan_centre, sign * axis, False) for axis in axes for sign in (1, -1)]

@@ -13,14 +13,13 @@ from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import OMEGA_REACH
 from LungReconLib.core.structure import displaced
 from LungReconLib.shape.cohort import correspond
 from LungReconLib.shape.layouts import Parts, layouts_from, misplaced_lobe
 from LungReconLib.shape.meshing import Template
 from LungReconLib.shape.model import ShapeModel, Surfaces, carried
-from LungReconLib.shape.ownership import shares
+from LungReconLib.shape.ownership import owners, shares
 from LungReconLib.shape.pairs import MOST_DISTANCE_MM
 from LungReconLib.shape.warp import Warp, blended, spline_through
 
@@ -77,9 +76,9 @@ class Collapse:
     def least_volume_ratio(self, coefficients: Array) -> float:
         """The smallest Jacobian determinant in the lung, for any row of coefficients. At 0 the lung folds."""
         points = self.labels.points(5)
-        found, least = self.labels.at(points), np.inf
-        for spline, lobes in zip(self._splines, self.parts.values()):
-            inside = points[np.isin(found, [LOBE_LABELS[lobe] for lobe in lobes])]
+        least = np.inf
+        for spline, owned in zip(self._splines, owners(self.labels.at(points), self.parts).T):
+            inside = points[owned]
             gradients = (spline.basis.gradients(inside) @ spline.coefficients).reshape(3, len(inside), -1, 3)
             strains = np.einsum("ck,dpka->cpad", coefficients, gradients[:, :, : coefficients.shape[1]])
             least = min(least, np.linalg.det(np.eye(3) + strains).min(initial=np.inf))

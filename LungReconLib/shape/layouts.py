@@ -5,6 +5,7 @@ from itertools import permutations
 import numpy as np
 
 from LungReconLib.anatomy.lung import Lung
+from LungReconLib.core.roles import lobes_of
 
 Parts = dict[str, tuple[str, ...]]  # a surface's name, and the lobes that it encloses
 
@@ -44,8 +45,7 @@ def unlike_lobes(inflated: Lung, collapsed: Lung) -> str | None:
     """Why the two scans' lobes cannot be the same ones, or None if they can. The scans are in one frame."""
     if collapsed.lobes == ("lung",):
         return None
-    usual = ("upper", "middle", "lower") if collapsed.side == "right" else ("upper", "lower")
-    expected = usual if inflated.lobes == ("lung",) else inflated.lobes
+    expected = lobes_of(collapsed.side) if inflated.lobes == ("lung",) else inflated.lobes
     if missing := [lobe for lobe in expected if lobe not in collapsed.lobes]:
         return f"the {missing[0]} lobe is missing"
     if inflated.lobes == ("lung",):

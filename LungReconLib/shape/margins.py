@@ -13,7 +13,7 @@ def margin_surface(lung: Lung, nodule: Mesh, margin_mm: float) -> Mesh:
     """Encloses the inflated lung that lies within the margin of the nodule's surface."""
     low, high = nodule.vertices.min(axis=0) - margin_mm - 2, nodule.vertices.max(axis=0) + margin_mm + 2
     grid = grid_spanning(np.array([low, high]), max((high - low).max() / 56, 1.0))
-    points = grid.holding(~grid.voxels).points()
+    points = grid.centres()
     step = len(nodule.vertices) // 1500 + 1
     surface, normals = nodule.vertices[::step], nodule.vertex_normals()[::step]
     distance, nearest = KDTree(surface).query(points, eps=0.02)

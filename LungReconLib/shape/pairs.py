@@ -7,12 +7,11 @@ import numpy as np
 from LungReconLib.anatomy.lung import Lung
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.shape.alignment import share_inside
 from LungReconLib.shape.body import body_of
 from LungReconLib.shape.cuts import coverage_of
 from LungReconLib.shape.layouts import VERTICES, Parts, parts_of, unlike_lobes
-from LungReconLib.shape.ownership import nearest_lobe, shares
+from LungReconLib.shape.ownership import nearest_lobe, owners, shares
 from LungReconLib.shape.registration import SAME_PATIENT, Registration, register
 from LungReconLib.shape.warp import blended
 
@@ -49,8 +48,7 @@ class Pair:
         if own.sum() == 1:
             return warps[own.argmax()].displacements(points)
         found, _ = nearest_lobe(labels.holding(labels.voxels * self.inflated.mask(*lobes).voxels), points)
-        owners = [np.isin(found, [LOBE_LABELS[lobe] for lobe in part]) for part in self.parts.values()]
-        return blended(warps, np.column_stack(owners), points)
+        return blended(warps, owners(found, self.parts), points)
 
 
 def register_pair(inflated: Lung, collapsed: Lung) -> Pair:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from LungReconLib.anatomy.volume import Volume
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import Optics, Scope, View, optics_from_json, optics_to_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.settings import Settings
@@ -25,7 +25,7 @@ class Patient:
     label: str
     side: str
     settings: Settings
-    optics: Scope | float  # a calibration, or a field of view in degrees
+    optics: Optics
     estimator: PaperEstimator
     meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     nodule_centres: dict[str, Array]
@@ -38,13 +38,13 @@ class Patient:
 
 def save_patient(path: Path, patient: Patient) -> None:
     estimator = patient.estimator
-    collapse, optics = estimator.collapse, patient.optics
+    collapse = estimator.collapse
     manifest = {
         "label": patient.label,
         "side": patient.side,
         "settings": asdict(patient.settings),
         "digests": patient.digests,
-        "optics": optics.to_json() if isinstance(optics, Scope) else optics,
+        "optics": optics_to_json(patient.optics),
         "pinhole": estimator.pinhole.to_json(),
         "view": estimator.sampling.view.to_json(),
         "camera_reach": estimator.sampling.camera_reach.tolist(),
@@ -67,7 +67,7 @@ def load_patient(path: Path) -> Patient:
         manifest, arrays = archive.manifest, archive.arrays
         parts = {name: tuple(lobes) for name, lobes in manifest["parts"].items()}
         labels = Volume(arrays["labels.voxels"], arrays["labels.index_to_ras"], arrays["labels.scan_centre"])
-        colour, optics = manifest["lung_colour"], manifest["optics"]
+        colour = manifest["lung_colour"]
         estimator = PaperEstimator(
             Collapse(labels, parts, archive.surfaces("surfaces", parts), arrays["modes"], manifest["smoothing_mm"]),
             Sampling(View.from_json(manifest["view"]), np.array(manifest["camera_reach"])),
@@ -79,7 +79,7 @@ def load_patient(path: Path) -> Patient:
             manifest["label"],
             manifest["side"],
             Settings(**manifest["settings"]),
-            Scope.from_json(optics) if isinstance(optics, dict) else float(optics),
+            optics_from_json(manifest["optics"]),
             estimator,
             {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])},
             {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()},

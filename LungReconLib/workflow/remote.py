@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import Optics, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import unused_name, write_json
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from LungReconLib.workflow.viewer import Viewer
 
 Content = Mapping[str, Any]
-Optics = Scope | float
 
 _SLIDER_MODES = 6  # the mean and five components
 _WALL_COLOUR = (70, 28, 28)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import Optics, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.settings import Settings
@@ -36,7 +36,7 @@ class Case:
     """What the user brings."""
 
     lung: LungFiles
-    optics: Scope | float  # a calibration, or a field of view in degrees
+    optics: Optics
     view: View | None = None  # without one, a standard port is proposed
     examples: Path | None = None
     label: str | None = None  # for overlays; the output's name without one

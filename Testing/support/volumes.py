@@ -10,7 +10,7 @@ from LungReconLib.anatomy.writing import image_of
 def ellipsoid(centre, radii, grid=None, spacing=1.5):
     centre, radii = np.array(centre, float), np.broadcast_to(radii, 3).astype(float)
     grid = grid or grid_spanning(np.array([centre - radii - 6, centre + radii + 6]), spacing)
-    points = grid.holding(np.ones(grid.voxels.shape, bool)).points()
+    points = grid.centres()
     return grid.holding((np.linalg.norm((points - centre) / radii, axis=1) < 1).reshape(grid.voxels.shape))
 
 

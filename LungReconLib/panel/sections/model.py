@@ -45,16 +45,13 @@ class ModelSection(Section):
             self.store.state.cohort = str(folder)
             self.session.changed()
 
-    def _node(self, combo: Widget) -> Node | None:
-        return self.store.scene.GetNodeByID(widgets.chosen_data(combo))
-
     def _suggest_alignment(self) -> None:
-        cbct = self._node(self.ui.pairCbctCombo)
+        cbct = self.chosen_node(self.ui.pairCbctCombo)
         self.ui.alignedCheck.setChecked(bool(cbct and cbct.GetParentTransformNode()))
         self.update()
 
     def _add_pair(self) -> None:
-        ct, cbct = self._node(self.ui.pairCtCombo), self._node(self.ui.pairCbctCombo)
+        ct, cbct = self.chosen_node(self.ui.pairCtCombo), self.chosen_node(self.ui.pairCbctCombo)
         self.pairs = [
             *(pair for pair in self.pairs if pair[1] is not cbct),
             (ct, cbct, self.ui.alignedCheck.isChecked()),

@@ -21,12 +21,9 @@ class OverlaySection(Section):
         self.on_click(ui.loadMaskButton, self._choose_mask_file)
         self.on_click(ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), self.then()))
         ui.frameCombo.currentIndexChanged.connect(
-            self.guarded(lambda _: self.logic.choose_frame(self._node(ui.frameCombo)))
+            self.guarded(lambda _: self.logic.choose_frame(self.chosen_node(ui.frameCombo)))
         )
         ui.maskCombo.currentIndexChanged.connect(self.guarded(lambda _: self._choose_mask()))
-
-    def _node(self, combo: Widget) -> Node | None:
-        return self.store.scene.GetNodeByID(widgets.chosen_data(combo))
 
     def _mask_path(self) -> Path | None:
         return self._mask_file[1] if self._mask_file and self._mask_file[0] is self.store.get("chosen frame") else None
@@ -42,7 +39,7 @@ class OverlaySection(Section):
 
     def _choose_mask(self) -> None:
         self._mask_file = None
-        self.store.set("chosen mask", [self._node(self.ui.maskCombo)])
+        self.store.set("chosen mask", [self.chosen_node(self.ui.maskCombo)])
         self.session.changed()
 
     def summary(self) -> tuple[bool, str]:

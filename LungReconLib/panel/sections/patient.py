@@ -6,18 +6,18 @@ from typing import Any
 
 import qt
 
-from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES
+from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES, role_title
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.nodules import LIMITS_MM, Nodule, nodules_of
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.selection import add_segmentations, choose_segmentations
 from LungReconLib.panel.widgets import Rows, Widget
-from LungReconLib.scene.nodes import Node, title_of
+from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
 
 _ROLE_ITEMS = [
     ("not used", IGNORE),
-    *(("whole lung" if role == "lung" else title_of(role, role), role) for role in ROLES),
+    *(("whole lung" if role == "lung" else role_title(role), role) for role in ROLES),
 ]
 
 
@@ -105,7 +105,7 @@ class PatientSection(Section):
         reason = status.why_no_lung()
         structures = {} if reason else state.found["structures"]
         volumes = [
-            f"{title_of(name, name)} {x['volume_ml']:.0f}\N{NO-BREAK SPACE}ml"
+            f"{role_title(name)} {x['volume_ml']:.0f}\N{NO-BREAK SPACE}ml"
             for name, x in structures.items()
             if name in LOBE_LABELS
         ]

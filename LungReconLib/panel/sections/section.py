@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from LungReconLib.client.jobs import Job
 from LungReconLib.panel.logic import Logic
-from LungReconLib.panel.widgets import Ui, Widget, show_text
+from LungReconLib.panel.widgets import Ui, Widget, chosen_data, show_text
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
 from LungReconLib.scene.nodes import Node, all_of
 from LungReconLib.scene.store import OWNED
@@ -67,6 +67,9 @@ class Section:
             button.setProperty("ownTip", button.property("toolTip") or " ")
         button.setEnabled(why_not is None)
         button.setToolTip((why_not or button.property("ownTip")).strip())
+
+    def chosen_node(self, combo: Widget) -> Node | None:
+        return self.store.scene.GetNodeByID(chosen_data(combo))
 
     def user_nodes(self, node_class: str) -> list[Node]:
         found = all_of(self.store.scene, node_class)
