@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+from support.projection import pixel_of
 from torch import nn
 
 from LungReconLib.core.camera import Scope, View
@@ -31,7 +32,7 @@ def example(turns=0):
 def test_the_perspective_matrix_projects_as_the_camera_does():
     point = np.array([12.0, -7, 80])
     x, y, _, w = perspective_matrix(PINHOLE) @ [*point, 1]
-    pixel = cv2.projectPoints(point[None], np.zeros(3), np.zeros(3), PINHOLE.matrix, None)[0].ravel()
+    pixel = pixel_of(point, PINHOLE)
     assert (np.array([x, y]) / w + 1) / 2 * [180, 120] - 0.5 == pytest.approx(pixel)
 
 

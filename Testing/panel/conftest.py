@@ -69,13 +69,17 @@ def open_panel(desktop, logic):
         user.widget.parent.hide()
 
 
-@pytest.fixture
-def planned(logic, case, model):
-    logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
+def plan(logic, case, model):
     logic.open_model(model)
     logic.set_scope(case / "scope.yaml")
     logic.open_view(case / "view.json")
     logic.confirm_view()
+
+
+@pytest.fixture
+def planned(logic, case, model):
+    logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
+    plan(logic, case, model)
     return logic
 
 
@@ -85,10 +89,7 @@ def saved_scene(desktop, case, model, cohort, tmp_path_factory):
     logic, path = desktop.module.LungReconLogic(), tmp_path_factory.mktemp("scene") / "case.mrb"
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
     logic.add_nodule("S6 <b>$1|2$", [85, -50, -40], diameter_mm=8, margin_mm=10)
-    logic.open_model(model)
-    logic.set_scope(case / "scope.yaml")
-    logic.open_view(case / "view.json")
-    logic.confirm_view()
+    plan(logic, case, model)
     logic.train(cohort, "narrow", pictures=2000)
     result = logic.estimate(case / "frames/001.jpg")
     logic.show_overlay()

@@ -1,9 +1,9 @@
-import cv2
 import numpy as np
 import pytest
 import SimpleITK as sitk
 import slicer
 from PIL import Image
+from support.projection import pixel_of
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
@@ -157,9 +157,7 @@ def test_a_point_lands_on_its_pixel_of_the_frame_also_after_resizing_and_reloadi
 ):
     """The frame has a red spot where OpenCV projects a point, and a green ball is put at that point."""
     scene, scope = desktop.scene, read_scope(case / "scope.yaml")
-    pixel = cv2.projectPoints(np.array([seen], float), np.zeros(3), np.zeros(3), scope.matrix, scope.distortion)[
-        0
-    ].ravel()
+    pixel = pixel_of(seen, scope)
     frame = np.full((scope.height, scope.width, 3), 30, np.uint8)
     frame[..., 0] += (220 * np.exp(-((scope.pixels() - pixel) ** 2).sum(axis=2) / 12)).astype(np.uint8)
     planned.align_by_hand(nodes.add_frame(scene, "spot", frame))

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from support.projection import pixel_of
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
@@ -23,12 +24,6 @@ def drawn(*structures, points=None):
     return overlay.drawn(FRAME, Estimate(np.ones(1), np.eye(4)), points or {}, ["caption"]).astype(int)
 
 
-def pixel_of(point):
-    return cv2.projectPoints(np.array([point], float), np.zeros(3), np.zeros(3), SCOPE.matrix, SCOPE.distortion)[
-        0
-    ].ravel()
-
-
 def centre_of(region):
     region[:, :250] = False  # the legend
     return np.argwhere(region).mean(axis=0)[::-1]
@@ -37,8 +32,8 @@ def centre_of(region):
 def test_the_tumor_and_points_are_drawn_where_the_lens_puts_them():
     tumor, point = [55, 30, 80], [-25, 35, 90]
     picture = drawn(ball("tumor", tumor, 2), points={"": np.array(point, float)})
-    assert centre_of(picture[..., 1] - picture[..., 0] > 40) == pytest.approx(pixel_of(tumor), abs=0.7)
-    assert centre_of(picture.min(axis=2) > 235) == pytest.approx(pixel_of(point), abs=0.7)
+    assert centre_of(picture[..., 1] - picture[..., 0] > 40) == pytest.approx(pixel_of(tumor, SCOPE), abs=0.7)
+    assert centre_of(picture.min(axis=2) > 235) == pytest.approx(pixel_of(point, SCOPE), abs=0.7)
 
 
 def test_the_frame_shows_through_the_lobe_and_is_untouched_elsewhere():
@@ -52,6 +47,8 @@ def test_deeper_vessels_are_fainter_and_never_hide_the_tumor():
     shallow, deep, behind = [0, 10, 55], [25, 10, 110], [40, 60, 120]
     vessels = [ball("arteries", centre, 5) for centre in (shallow, deep, np.array(behind) / 2)]
     picture = drawn(*vessels, ball("tumor", behind, 4))
-    (x, y), (far_x, far_y) = pixel_of(shallow).astype(int), pixel_of(deep).astype(int)
+    (x, y), (far_x, far_y) = pixel_of(shallow, SCOPE).astype(int), pixel_of(deep, SCOPE).astype(int)
     assert picture[y, x, 2] > picture[far_y, far_x, 2] + 80 > drawn()[far_y, far_x, 2] + 85
-    assert centre_of((picture[..., 1] > 200) & (picture[..., 2] < 130)) == pytest.approx(pixel_of(behind), abs=1.5)
+    assert centre_of((picture[..., 1] > 200) & (picture[..., 2] < 130)) == pytest.approx(
+        pixel_of(behind, SCOPE), abs=1.5
+    )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.projection import pixel_of
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
@@ -24,9 +25,7 @@ def scopes(draw):
 
 
 def projected(scope, ray):
-    return cv2.projectPoints(np.array([[*ray, 1.0]]), np.zeros(3), np.zeros(3), scope.matrix, scope.distortion)[
-        0
-    ].ravel()
+    return pixel_of([*ray, 1], scope)
 
 
 rays = st.tuples(st.floats(-0.4, 0.4), st.floats(-0.18, 0.18))

@@ -1,10 +1,10 @@
 import json
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from support.projection import pixel_of
 
 from LungReconLib.anatomy.markups import Points, write_points
 from LungReconLib.core.camera import Scope
@@ -64,12 +64,10 @@ def test_the_overlay_shows_the_tumor_where_the_estimate_has_it(estimate, case, t
         read_scope(case / "scope.yaml"),
         np.asarray(Image.open(tmp_path / "out/overlays/003.png")).astype(int),
     )
-    pixel = cv2.projectPoints(
-        np.array([frame["points"]["tumor"]]), np.zeros(3), np.zeros(3), scope.matrix, scope.distortion
-    )[0]
+    pixel = pixel_of(frame["points"]["tumor"], scope)
     green = picture[..., 1] - np.maximum(picture[..., 0], picture[..., 2]) > 50
     green[:, :120] = False  # the legend
-    assert np.argwhere(green).mean(axis=0)[::-1] == pytest.approx(pixel.ravel(), abs=3)
+    assert np.argwhere(green).mean(axis=0)[::-1] == pytest.approx(pixel, abs=3)
     assert (tmp_path / "out/scene.mrb").exists()
 
 
