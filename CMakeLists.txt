@@ -46,15 +46,32 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/settings.py
   LungReconLib/core/snapshot.py
   LungReconLib/core/structure.py
+  LungReconLib/core/uncertainty.py
   LungReconLib/estimation/__init__.py
+  LungReconLib/estimation/comparison.py
+  LungReconLib/estimation/doubts.py
+  LungReconLib/estimation/evidence.py
+  LungReconLib/estimation/fit.py
+  LungReconLib/estimation/fitted.py
   LungReconLib/estimation/paper.py
+  LungReconLib/estimation/preparation.py
+  LungReconLib/estimation/search.py
+  LungReconLib/estimation/terms.py
   LungReconLib/learning/__init__.py
   LungReconLib/learning/augmentation.py
+  LungReconLib/learning/guessing.py
+  LungReconLib/learning/lessons.py
   LungReconLib/learning/losses.py
   LungReconLib/learning/networks.py
   LungReconLib/learning/observation.py
+  LungReconLib/learning/optimisers.py
   LungReconLib/learning/paper.py
+  LungReconLib/learning/pretraining.py
+  LungReconLib/learning/seeing.py
+  LungReconLib/learning/sight.py
   LungReconLib/learning/training.py
+  LungReconLib/learning/virtual.py
+  LungReconLib/learning/weights.py
   LungReconLib/panel/__init__.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
@@ -80,10 +97,15 @@ set(LIBRARY_SCRIPTS
   LungReconLib/rendering/__init__.py
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/contours.py
+  LungReconLib/rendering/looks.py
   LungReconLib/rendering/overlay.py
+  LungReconLib/rendering/patient_stages.py
   LungReconLib/rendering/phantom_frames.py
+  LungReconLib/rendering/phantom_stages.py
   LungReconLib/rendering/plots.py
   LungReconLib/rendering/raster.py
+  LungReconLib/rendering/sketches.py
+  LungReconLib/rendering/theatre.py
   LungReconLib/scene/__init__.py
   LungReconLib/scene/bundle.py
   LungReconLib/scene/charts.py
@@ -97,44 +119,56 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scene/store.py
   LungReconLib/scope/__init__.py
   LungReconLib/scope/calibration.py
+  LungReconLib/scope/canvas.py
   LungReconLib/scope/field.py
   LungReconLib/scope/lens.py
   LungReconLib/scope/pictures.py
   LungReconLib/shape/__init__.py
   LungReconLib/shape/alignment.py
   LungReconLib/shape/body.py
+  LungReconLib/shape/chest.py
   LungReconLib/shape/cohort.py
   LungReconLib/shape/cuts.py
+  LungReconLib/shape/fissures.py
+  LungReconLib/shape/followers.py
   LungReconLib/shape/interior.py
   LungReconLib/shape/isosurfaces.py
   LungReconLib/shape/layouts.py
   LungReconLib/shape/margins.py
+  LungReconLib/shape/mechanics.py
   LungReconLib/shape/meshing.py
   LungReconLib/shape/model.py
   LungReconLib/shape/ownership.py
   LungReconLib/shape/pairs.py
   LungReconLib/shape/ports.py
+  LungReconLib/shape/prior.py
   LungReconLib/shape/registration.py
+  LungReconLib/shape/thorax.py
   LungReconLib/shape/warp.py
   LungReconLib/workflow/__init__.py
   LungReconLib/workflow/archive.py
   LungReconLib/workflow/cohorts.py
   LungReconLib/workflow/demo.py
   LungReconLib/workflow/estimation.py
+  LungReconLib/workflow/evaluation.py
   LungReconLib/workflow/inspection.py
   LungReconLib/workflow/model.py
   LungReconLib/workflow/outputs.py
   LungReconLib/workflow/patient.py
   LungReconLib/workflow/phantoms.py
   LungReconLib/workflow/planning.py
+  LungReconLib/workflow/pretraining.py
   LungReconLib/workflow/registration.py
   LungReconLib/workflow/remote.py
+  LungReconLib/workflow/report.py
   LungReconLib/workflow/training.py
+  LungReconLib/workflow/truth.py
   LungReconLib/workflow/viewer.py
   LungReconLib/workflow/worker.py
   )
 
 set(LIBRARY_RESOURCES
+  LungReconLib/learning/sight.safetensors
   Resources/Icons/LungRecon.png
   Resources/UI/LungRecon.ui
   Resources/requirements.txt

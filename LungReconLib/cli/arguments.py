@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from LungReconLib import PROGRAM
+from LungReconLib.core.estimate import MARGIN_MM
 from LungReconLib.core.roles import ROLES, SIDES
 from LungReconLib.core.settings import METHODS, RANGES, TRANSLATIONS, Settings
 
@@ -29,6 +30,14 @@ def _anatomy(command: argparse.ArgumentParser, side_required: bool = True) -> No
 
 def _output(command: argparse.ArgumentParser, name: str, meaning: str) -> None:
     command.add_argument("-o", "--output", type=Path, required=True, metavar=name, help=meaning)
+
+
+def _effort(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--range", choices=RANGES, default=Settings.camera_range, help="how far the scope strays; default: %(default)s"
+    )
+    command.add_argument("--pictures", type=int, default=Settings.pictures, metavar="N", help="default: %(default)s")
+    command.add_argument("--seed", type=int, default=Settings.seed, metavar="N", help="default: %(default)s")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -72,16 +81,18 @@ def parser() -> argparse.ArgumentParser:
     optics = train.add_mutually_exclusive_group(required=True)
     optics.add_argument("--scope", type=Path, help="the scope's calibration, in OpenCV's YAML, XML or JSON")
     optics.add_argument("--fov", type=float, metavar="DEG", help="the angle that the scope's circular field spans")
-    train.add_argument("--view", type=Path, action="append", default=[], help="default: a standard port")
-    train.add_argument("--model", type=Path, required=True, help="from build-model")
-    train.add_argument("--examples", type=Path, metavar="DIR", help="frames/ beside masks/; without, masks are needed")
+    train.add_argument(
+        "--view", type=Path, action="append", default=[], help="may be repeated; default: a standard port"
+    )
+    train.add_argument("--model", type=Path, help="from build-model; default: simulate this lung's collapse")
+    train.add_argument("--cbct", type=Path, metavar="SEG", help="this patient's collapsed lung, to centre the model on")
+    train.add_argument("--transform", type=Path, metavar="T", help="from --cbct to CT; default: align on the airways")
+    train.add_argument("--examples", type=Path, metavar="DIR", help="frames/ beside masks/, from any patients")
     train.add_argument("--method", choices=METHODS, default=Settings.method, help="default: %(default)s")
     train.add_argument(
-        "--range", choices=RANGES, default=Settings.camera_range, help="how far the scope strays; default: %(default)s"
+        "--translation", choices=TRANSLATIONS, default=Settings.translation, help="of the paper's method"
     )
-    train.add_argument("--translation", choices=TRANSLATIONS, default=Settings.translation, help="default: %(default)s")
-    train.add_argument("--pictures", type=int, default=Settings.pictures, metavar="N", help="default: %(default)s")
-    train.add_argument("--seed", type=int, default=Settings.seed, metavar="N", help="default: %(default)s")
+    _effort(train)
     train.add_argument("--label", help="names the case on overlays; default: the output's name")
     _output(train, "PATIENT", "the trained patient; a plot goes to PATIENT.losses.png")
 
@@ -92,6 +103,25 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
     estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
     estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
+    estimate.add_argument(
+        "--margin",
+        type=float,
+        default=MARGIN_MM,
+        metavar="MM",
+        help="a less sure tumor is not drawn; default: %(default)g",
+    )
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ and scene.mrb")
+
+    evaluate = add("evaluate", "measure the methods on a cohort, leaving out one patient at a time")
+    evaluate.add_argument("cohort", type=Path, metavar="COHORT", help="as for build-model, with frames/ and scope.yaml")
+    _anatomy(evaluate)
+    _effort(evaluate)
+    evaluate.add_argument("--patient", action="append", default=[], metavar="NAME", help="only these; default: all")
+    _output(evaluate, "REPORT", "an HTML page; a table goes beside it, as .csv")
+
+    pretrain = add("pretrain", "learn the weights that ship with LungRecon, from phantoms")
+    pretrain.add_argument("--rounds", type=int, default=150, metavar="N", help="one phantom each; default: %(default)s")
+    pretrain.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    _output(pretrain, "WEIGHTS", "a safetensors file; the same command goes on after an interruption")
     return top

@@ -54,16 +54,16 @@ def train(args: Namespace, progress: Progress) -> None:
     from LungReconLib.scope.calibration import read_scope, read_view
 
     settings = Settings(args.method, args.range, args.translation, args.pictures, args.seed)
-    if len(args.view) > 1:
-        raise InputError("the published method learns one view. Give --view once, and train again for another port.")
-    optics, view = read_scope(args.scope) if args.scope else args.fov, read_view(args.view[0]) if args.view else None
+    if args.transform and not args.cbct:
+        raise InputError("--transform moves the cone-beam CT. Give --cbct too.")
+    optics, views = read_scope(args.scope) if args.scope else args.fov, [read_view(path) for path in args.view]
 
     from LungReconLib.workflow import planning, training
 
-    lung = planning.LungFiles(args.segmentations, args.side, args.model, dict(args.role))
-    case = training.Case(lung, optics, view, args.examples, args.label)
-    training.train(case, settings, args.output, progress)
-    print(f"Trained {args.output}")
+    lung = planning.LungFiles(args.segmentations, args.side, args.model, dict(args.role), {}, args.cbct, args.transform)
+    case = training.Case(lung, optics, views, args.examples, args.label)
+    patient = training.train(case, settings, args.output, progress)
+    print(f"Trained {args.output}. {patient.estimator.summary}".strip())
 
 
 def estimate(args: Namespace, progress: Progress) -> None:
@@ -73,10 +73,25 @@ def estimate(args: Namespace, progress: Progress) -> None:
 
     frames = estimation.Frames(args.input, args.masks, read_scope(args.scope) if args.scope else None)
     drawn = not args.no_overlay
-    outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
+    outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
     results = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)["frames"]
     answered = sum(frame["status"] == "ok" for frame in results)
     print(f"Answered {answered} of {len(results)} frames: {args.output / estimation.ESTIMATES}")
+
+
+def evaluate(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import evaluation
+
+    settings = Settings(camera_range=args.range, pictures=args.pictures, seed=args.seed)
+    study = evaluation.Study(args.cohort, args.side, dict(args.role), settings, args.patient)
+    print(tables.plain(evaluation.evaluate(study, args.output, progress)), f"Report: {args.output}", sep="\n\n")
+
+
+def pretrain(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import pretraining
+
+    pretraining.pretrain(args.rounds, args.seed, args.output, progress)
+    print(f"Learned {args.output}")
 
 
 COMMANDS = {
@@ -86,4 +101,6 @@ COMMANDS = {
     "build-model": build_model,
     "train": train,
     "estimate": estimate,
+    "evaluate": evaluate,
+    "pretrain": pretrain,
 }

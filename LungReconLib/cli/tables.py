@@ -5,7 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def plain(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
     return "\n".join(lines)
@@ -17,7 +17,7 @@ def anatomy(found: Mapping[str, Any]) -> str:
         for name, structure in found["structures"].items()
     ]
     unused = f"\nNot used: {', '.join(found['unused'])}" if found["unused"] else ""
-    return _table([[f"{found['side'].capitalize()} lung", "ml", "R", "A", "S"], *rows]) + unused
+    return plain([[f"{found['side'].capitalize()} lung", "ml", "R", "A", "S"], *rows]) + unused
 
 
 def model(report: Mapping[str, Any]) -> str:
@@ -35,4 +35,4 @@ def model(report: Mapping[str, Any]) -> str:
         errors.append([layout, str(fit["vertices"]), *(f"{error:.1f}" for error in fit["leave_one_out"].values())])
         shares = [f"{share:.0%}" for share in accumulate(fit["variance_explained"])]
         variance.append([layout, *(shares + [""] * 6)[:6]])
-    return "\n\n".join(["\n".join([_table(pairs), *left_out]), _table(variance), _table(errors)])
+    return "\n\n".join(["\n".join([plain(pairs), *left_out]), plain(variance), plain(errors)])

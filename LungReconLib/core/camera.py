@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.geometry import Array, unit
+from LungReconLib.core.geometry import Array, affine, unit
 
 
 @dataclass(frozen=True)
@@ -102,6 +102,16 @@ class View:
         cos, sin = xp.cos(roll), xp.sin(roll)
         rotation = xp.stack([cos * right + sin * down, cos * down - sin * right, forward], axis=1)
         return xp.concat([xp.concat([rotation, -rotation @ position[..., None]], axis=2), last_row[:, None]], axis=1)
+
+
+def rolled(degrees: float) -> Array:
+    """From a camera's frame to that of the same camera, rolled as in `View.strayed`."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    return affine(np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]), np.zeros(3))
+
+
+def positions_of(world_to_camera: Array) -> Array:
+    return -np.einsum("...ij,...i->...j", world_to_camera[..., :3, :3], world_to_camera[..., :3, 3])
 
 
 def _axes(sight: Any, up: Any, xp: Any) -> tuple[Any, Any, Any]:

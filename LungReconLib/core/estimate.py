@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
 
 DISCLAIMER = "Research use only"
+MARGIN_MM = 20.0
+_MOST_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,7 @@ class Estimate:
     coefficients: Array  # ω, then the weights of the components
     world_to_camera: Array
     by_hand: bool = False
+    uncertainty: Uncertainty | None = None  # the published method has none, nor has anything moved by hand
 
 
 @dataclass(frozen=True)
@@ -26,24 +30,44 @@ def caption_for(label: str, side: str) -> str:
     return f"{label}, {side} lung. {DISCLAIMER}"
 
 
-def state_line(remaining_volume: float, estimate: Estimate) -> str:
-    return (
-        f"At {remaining_volume:.0%} of its volume. {'Adjusted by hand, error' if estimate.by_hand else 'Error'} unknown"
-    )
+def state_lines(
+    remaining_volume: float, estimate: Estimate, regions: Mapping[str, Region], margins_mm: Mapping[str, float]
+) -> list[str]:
+    """What an overlay says of its estimate."""
+    volume = f"At {remaining_volume:.0%} of its volume"
+    if estimate.uncertainty is None:
+        return [f"{volume}. {'Adjusted by hand, error' if estimate.by_hand else 'Error'} unknown"]
+    lines = [region.sentence(name, margins_mm.get(name, MARGIN_MM)) for name, region in regions.items()][:_MOST_LINES]
+    advice = [f"To narrow it, {estimate.uncertainty.advice}"] if too_wide(regions, margins_mm) else []
+    return [f"{volume}. Regions are calibrated on {CALIBRATED_ON}", *lines, *advice]
+
+
+def too_wide(regions: Mapping[str, Region], margins_mm: Mapping[str, float]) -> set[str]:
+    """The nodules that are not to be drawn."""
+    return {name for name, region in regions.items() if region.wider_than(margins_mm.get(name, MARGIN_MM))}
 
 
 def frame_record(
-    name: str, result: Estimate | Refusal, remaining_volume: float, points: Mapping[str, Array]
+    name: str,
+    result: Estimate | Refusal,
+    remaining_volume: float,
+    points: Mapping[str, Array],
+    covariances: Mapping[str, Array],
+    wide: bool,
 ) -> dict[str, Any]:
     """A frame's entry in estimates.json. The points are those of the collapsed lung, in the CT's RAS."""
     if isinstance(result, Refusal):
         return {"name": name, "status": "refused", "reason": result.reason}
-    return {
+    record = {
         "name": name,
         "status": "ok",
         "adjusted_by_hand": result.by_hand,
         "world_to_camera": result.world_to_camera.tolist(),
-        "coefficients": result.coefficients.tolist(),
+        "coefficients": result.coefficients.round(5).tolist(),
         "remaining_volume": round(remaining_volume, 4),
         "points": {label: transformed(result.world_to_camera, p).round(3).tolist() for label, p in points.items()},
     }
+    if result.uncertainty:
+        record["covariances"] = {label: ((x + x.T) / 2).round(4).tolist() for label, x in covariances.items()}
+        record |= {"calibrated_on": CALIBRATED_ON} | ({"advice": result.uncertainty.advice} if wide else {})
+    return record

@@ -62,3 +62,15 @@ def joined(meshes: Iterable[Mesh]) -> Mesh:
         np.concatenate([part.vertices for part in parts]),
         np.concatenate([part.triangles + start for part, start in zip(parts, starts)]),
     )
+
+
+def sphere(count: int) -> Mesh:
+    from scipy.spatial import ConvexHull  # which takes longer to load than the rest of the module does
+
+    height = 1 - (2 * np.arange(count) + 1) / count
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
+    vertices = np.column_stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height])
+    triangles = ConvexHull(vertices).simplices
+    inward = np.linalg.det(vertices[triangles]) < 0
+    triangles[inward] = triangles[inward, ::-1]
+    return Mesh(vertices, triangles)

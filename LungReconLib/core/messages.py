@@ -11,9 +11,10 @@ from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure
+from LungReconLib.core.uncertainty import Uncertainty
 
 REPLIES = "replies.jsonl"
-_VALUES = {kind.__name__: kind for kind in (Estimate, Mesh, Refusal, Scope, Settings, Structure, View)}
+_VALUES = {kind.__name__: kind for kind in (Estimate, Mesh, Refusal, Scope, Settings, Structure, Uncertainty, View)}
 _KIND = "\0kind"  # no name that a user can type
 
 

@@ -43,6 +43,11 @@ def words_of(name: str) -> set[str]:
     return {part for word in re.findall(r"[^\W\d_]+", spaced) for part in _SHORT.get(word, word).split()}
 
 
+def as_text(text: str) -> str:
+    """For a table that may be opened in a spreadsheet, where these first characters would start a formula."""
+    return "'" + text if text[:1] in tuple("=+-@\t\r") else text
+
+
 def side_in(name: str) -> str | None:
     sides = {_SIDE_OF[word] for word in words_of(name) & _SIDE_OF.keys()}
     return sides.pop() if len(sides) == 1 else None

@@ -10,6 +10,7 @@ TREES = ("vessels", "arteries", "veins", "airways")
 ROLES = (*LOBE_LABELS, *TREES, "tumor")
 IGNORE = "ignore"  # in place of a role
 MARGIN = "margin"  # the role of the tissue to be cut out around a nodule
+REGION = "region"  # and of the ellipsoid in which a nodule lies 95 times in 100
 
 COLOURS = {
     "upper": (120, 205, 255),
@@ -22,6 +23,7 @@ COLOURS = {
     "airways": (250, 245, 215),
     "tumor": (70, 255, 90),
     MARGIN: (255, 255, 80),
+    REGION: (0, 255, 220),
 }
 
 
@@ -35,4 +37,4 @@ def lobes_of(side: str) -> tuple[str, ...]:
 
 
 def role_title(role: str) -> str:
-    return f"{role} lobe" if role in lobes_of("right") else role
+    return f"{role} lobe" if role in lobes_of("right") else "95% region" if role == REGION else role

@@ -7,9 +7,10 @@ import numpy as np
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 
-METHODS = ("paper",)
+METHODS = ("fit", "paper")
 RANGES = ("wide", "narrow")
 TRANSLATIONS = ("vae", "canny")
+MOST_VIEWS = 6
 PICTURES = (100, 100_000)
 OMEGA_REACH = 0.05  # ω varies over a width of 0.1 around 1
 

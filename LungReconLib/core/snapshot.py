@@ -12,7 +12,7 @@ from LungReconLib.core.structure import Structure
 @dataclass(frozen=True)
 class Snapshot:
     name: str
-    caption: str
+    captions: Sequence[str]
     picture: Array  # the frame without its lens distortion
     pinhole: Scope  # the camera of that picture, with square pixels
     estimate: Estimate

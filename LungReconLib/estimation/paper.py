@@ -50,6 +50,8 @@ class PaperEstimator:
     networks: PaperNetworks
     lung_colour: Array | None  # None without example frames
 
+    summary = ""
+
     @property
     def needs_masks(self) -> bool:
         return self.lung_colour is None and self.networks.translator is not None

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import safetensors.torch
 import torch
-from torch import nn
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
@@ -18,7 +16,9 @@ from LungReconLib.learning.augmentation import bent_contours, bent_frames, real_
 from LungReconLib.learning.losses import ShapeLoss
 from LungReconLib.learning.networks import Regressor, Translator, colour_features, contour_features
 from LungReconLib.learning.observation import Observation
-from LungReconLib.learning.training import History, Machine, train_regressor, train_translator
+from LungReconLib.learning.training import History, Machine
+from LungReconLib.learning.virtual import train_regressor, train_translator
+from LungReconLib.learning.weights import bundle, load_weights, weights_of
 from LungReconLib.rendering.contours import Sampling, pooled, simulate
 
 
@@ -45,17 +45,13 @@ class PaperNetworks:
                 picture = self.translator(contour_features(batch(observation.contour()), visible), None)[0].sigmoid()
             return self.regressor(picture, torch.as_tensor(vertices, dtype=torch.float32))[0].double().numpy()
 
-    def _together(self) -> nn.ModuleDict:
-        return nn.ModuleDict({name: network for name, network in vars(self).items() if network})
-
     def to_bytes(self) -> bytes:
-        return safetensors.torch.save({name: x.contiguous() for name, x in self._together().state_dict().items()})
+        return weights_of(bundle(vars(self)))
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "PaperNetworks":
-        weights = safetensors.torch.load(content)
-        networks = cls(Translator() if any(name.startswith("translator") for name in weights) else None, Regressor())
-        networks._together().eval().load_state_dict(weights)
+    def from_bytes(cls, content: bytes, translates: bool) -> "PaperNetworks":
+        networks = cls(Translator() if translates else None, Regressor())
+        load_weights(bundle(vars(networks)), content)
         return networks
 
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import caption_for, state_line
+from LungReconLib.core.estimate import caption_for, state_lines, too_wide
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, lateral
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, lateral
+from LungReconLib.core.structure import Structure
+from LungReconLib.panel.nodules import margins_for
 from LungReconLib.panel.status import Status
 from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FREE_VIEW, singleton
@@ -30,6 +32,7 @@ class Display:
         self.marks: dict[str, Mark] = {}
         self.remaining_volume = 1.0
         self.margins_current = False
+        self.unsure: set[str] = set()
 
     def release(self) -> None:
         self.models.forget()
@@ -42,13 +45,17 @@ class Display:
             return
         overlay = state.showing == "overlay" and bool(state.overlay)
         estimate = status.estimate() if overlay else None
-        if status.planned and self.models.deform(estimate.coefficients if estimate else np.array(state.coefficients)):
+        regions = status.regions() if estimate else {}
+        unsure, self.unsure = self.unsure, too_wide(regions, self.margins_mm()) if regions else set()
+        coefficients = estimate.coefficients if estimate else np.array(state.coefficients)
+        if status.planned and (self.models.deform(coefficients, estimate is not None) or unsure != self.unsure):
             self._measure()
         caption = caption_for(status.label, status.side)
         if overlay:
             pinhole, pose = Scope.from_json(state.overlay["pinhole"]), estimate.world_to_camera if estimate else None
-            line = state_line(self.remaining_volume, estimate) if estimate else status.why_no_estimate()
-            picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", line or ""]
+            lines = [status.why_no_estimate() or ""]
+            lines = state_lines(self.remaining_volume, estimate, regions, self.margins_mm()) if estimate else lines
+            picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", *lines]
         else:
             pinhole = Scope.from_json(state.optics["pinhole"]) if state.optics else _ASSUMED
             pose, line = self._planned_pose()
@@ -58,7 +65,14 @@ class Display:
         self.scope_view.show(picture, pinhole, pose, lines)
         self.scope_view.show_rim(None if rim is None else np.array(rim), pinhole, pose)
         self.scope_view.show_cone(pinhole, pose, shown)
-        self._place(in_scope=shown, simulated=not overlay)
+        self._place(in_scope=shown, simulated=not overlay, regions=bool(regions))
+
+    def margins_mm(self) -> dict[str, float]:
+        return margins_for(self.store, [self.models.structure(node).name for node in self.models.nodes("tumor")])
+
+    def withholds(self, structure: Structure) -> bool:
+        """A nodule whose region is wider than its margin is not drawn, nor is that margin."""
+        return structure.role in ("tumor", MARGIN) and structure.name in self.unsure
 
     def _planned_pose(self) -> tuple[Array | None, str]:
         try:
@@ -73,11 +87,12 @@ class Display:
         self.remaining_volume = lobes.volume_ml() / inflated.volume_ml()
         nodules = self.models.nodes("tumor")[:_MOST_MARKS]
         self.marks = {self.models.structure(x).name: nearest_pleura(lobes, self.models.collapsed(x)) for x in nodules}
-        marks = [f"mark for {name}" if len(self.marks) > 1 else "mark" for name in self.marks]
-        self._label("nearest pleura", marks, [mark.position for mark in self.marks.values()], (1, 1, 1))
+        shown = {name: node for name, node in zip(self.marks, nodules) if name not in self.unsure}
+        marks = [f"mark for {name}" if len(self.marks) > 1 else "mark" for name in shown]
+        self._label("nearest pleura", marks, [self.marks[name].position for name in shown], (1, 1, 1))
         # Unlike a model, a point shows through whatever is in front of it.
-        centres = [self.models.collapsed(node).vertices.mean(axis=0) for node in nodules]
-        self._label("nodule centres", list(self.marks), centres, np.array(COLOURS["tumor"]) / 255)
+        centres = [self.models.collapsed(node).vertices.mean(axis=0) for node in shown.values()]
+        self._label("nodule centres", list(shown), centres, np.array(COLOURS["tumor"]) / 255)
 
     def _label(self, role: str, labels: list[str], positions: list[Array], colour: Iterable[float]) -> None:
         node = self.store.own(role, "vtkMRMLMarkupsFiducialNode", role)
@@ -90,12 +105,13 @@ class Display:
         display.SetOccludedVisibility(True)
         display.SetOccludedOpacity(1)
 
-    def _place(self, in_scope: bool, simulated: bool) -> None:
+    def _place(self, in_scope: bool, simulated: bool, regions: bool) -> None:
         store, scope = self.store, [self.scope_view.view] if in_scope else []
         free = [singleton(store.scene, "View", FREE_VIEW)] if self.status.planned else []
         for node in self.models.nodes():
-            role = self.models.structure(node).role
-            views = [] if role == MARGIN and not self.margins_current else free + ([] if simulated else scope)
+            role, withheld = self.models.structure(node).role, self.withholds(self.models.structure(node))
+            withheld |= (role == MARGIN and not self.margins_current) or (role == REGION and not regions)
+            views = [] if withheld else free + ([] if simulated else scope)
             nodes.show_in(node.GetDisplayNode(), views)
             if role in LOBE_LABELS:
                 nodes.show_in(node.GetNthDisplayNode(1), scope if simulated else [])

@@ -14,8 +14,9 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.roles import IGNORE, ROLES, SIDES
-from LungReconLib.core.settings import Settings
+from LungReconLib.core.settings import MOST_VIEWS, Settings
 from LungReconLib.panel import desktop, nodules
+from LungReconLib.panel.selection import forget_model
 from LungReconLib.panel.session import REQUIREMENTS, session
 from LungReconLib.panel.status import ADJUSTMENTS
 from LungReconLib.panel.steps import Source, Steps, is_path, require
@@ -31,7 +32,17 @@ MOST_COLLAPSE = 1.4  # times the mean
 ADJUSTMENT_LIMITS = dict(zip(ADJUSTMENTS, (40, 40, 40, 40, 40, 180, 0.4)))
 _UNDO_STEPS = 200
 _BUILDING = {"Registering pairs": 5, "Meshing (lobes)": 2.5, "Meshing (paper)": 1.5, "Meshing (lung)": 1}
-_TRAINING = {"Reading examples": 0.3, "Simulating pictures": 2, "Training the VAE": 4, "Training the CNN": 3}
+_TRAINING: dict[str, dict[str, float]] = {
+    "fit": {
+        "Simulating views": 4,
+        "Learning to guess": 10,
+        "Simulating pictures": 8,
+        "Learning to see": 17,
+        "Calibrating": 8,
+    },
+    "paper": {"Reading examples": 0.3, "Simulating pictures": 2, "Training the VAE": 4, "Training the CNN": 3},
+}
+_EVALUATING = {**_BUILDING, "Evaluating patients": 1000}
 
 
 class Logic:
@@ -175,6 +186,34 @@ class Logic:
         pairs = [(ct, cbct, bool(rest[0] if rest else cbct.GetParentTransformNode())) for ct, cbct, *rest in given]
         return self._run("Building the model", self._steps.build_model(folder, pairs, side), callback, _BUILDING)
 
+    def use_no_model(self) -> None:
+        """The collapse is then simulated from this lung's mechanics."""
+        forget_model(self.store)
+        self.session.changed()
+        self.session.keep_up()
+
+    def set_cone_beam(self, segmentation: Source, aligned: bool | None = None, callback: Callback = None) -> Any:
+        return self._run("Registering the cone-beam CT", self._steps.set_cone_beam(segmentation, aligned), callback)
+
+    def use_no_cone_beam(self) -> None:
+        self.store.discard("cone beam")
+        self.store.state.cone_beam = {}
+        self.session.changed()
+        self.session.keep_up()
+
+    def evaluate(
+        self,
+        cohort: PathLike,
+        report: PathLike,
+        side: str | None = None,
+        pictures: int = Settings.pictures,
+        callback: Callback = None,
+    ) -> Any:
+        _check_side(side)
+        settings = Settings(camera_range=self.store.state.camera_range, pictures=pictures)
+        work = self._steps.evaluate(Path(cohort), side, settings, Path(report))
+        return self._run("Evaluating", work, callback, _EVALUATING)
+
     def save_model(self, path: PathLike, overwrite: bool = False) -> None:
         self._save("model", Path(path), overwrite)
 
@@ -239,6 +278,21 @@ class Logic:
             self.store.state.view.pop("for", None)
         self.session.changed()
 
+    def keep_view(self) -> None:
+        """The view stays planned, and the markups are free for another."""
+        self.confirm_view()
+        state = self.store.state
+        require(None if len(state.more_views) + 1 < MOST_VIEWS else f"A patient can have at most {MOST_VIEWS} views.")
+        if state.view["confirmed"] not in state.more_views:
+            state.more_views.append(state.view["confirmed"])
+        self.confirm_view(False)
+
+    def drop_view(self, index: int) -> None:
+        views = self.store.state.more_views
+        require(None if 0 <= index < len(views) else f"There is no kept view {index}.")
+        del views[index]
+        self.session.changed()
+
     # 4. Train
 
     def train(
@@ -247,17 +301,18 @@ class Logic:
         camera_range: str | None = None,
         pictures: int = Settings.pictures,
         seed: int = Settings.seed,
+        method: str = Settings.method,
         callback: Callback = None,
     ) -> Any:
         """Examples and range default to those of the panel; "" is no examples."""
         state = self.store.state
-        settings = Settings(camera_range=camera_range or state.camera_range, pictures=pictures, seed=seed)
+        settings = Settings(method, camera_range or state.camera_range, pictures=pictures, seed=seed)
         state.examples, state.camera_range = (
             state.examples if examples is None else str(examples),
             settings.camera_range,
         )
         work = self._steps.train(Path(state.examples) if state.examples else None, settings)
-        return self._run("Training", work, callback, _TRAINING)
+        return self._run("Training", work, callback, _TRAINING[method])
 
     def save_patient(self, path: PathLike, overwrite: bool = False) -> None:
         require(self.status.why_not_estimate())
@@ -304,7 +359,7 @@ class Logic:
         assert estimate
         (inflated, collapsed), pinhole = display.models.lobes(), Scope.from_json(self.store.state.overlay["pinhole"])
         meshes = {x.name: x.mesh for x in map(display.models.structure, display.models.nodes("tumor"))}
-        margins = self.session.upkeep.margins_mm()
+        margins, regions = display.margins_mm(), self.status.regions()
         return {
             name: {
                 "depth_mm": mark.depth_mm,
@@ -312,6 +367,8 @@ class Logic:
                 "nearest_pleura": mark.position.tolist(),
                 "sight": mark.sight(collapsed, estimate.world_to_camera, pinhole),
                 "margin_mm": margins.get(name, 0.0),
+                "region_mm": regions[name].radius_mm if name in regions else None,
+                "drawn": name not in display.unsure,
             }
             for name, mark in display.marks.items()
         }

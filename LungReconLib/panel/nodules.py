@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.estimate import MARGIN_MM
 from LungReconLib.core.geometry import Array
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import MARGIN_TAG, Inputs, SceneSegment, segments_of, tag
 from LungReconLib.scene.store import Store
 
-DEFAULT_MM = {"diameter": 10.0, "margin": 20.0}
+DEFAULT_MM = {"diameter": 10.0, "margin": MARGIN_MM}
 LIMITS_MM = {"diameter": (2.0, 80.0), "margin": (0.0, 50.0)}
 
 

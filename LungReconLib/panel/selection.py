@@ -2,18 +2,29 @@
 
 from collections.abc import Sequence
 
-from LungReconLib.core.roles import LOBE_LABELS, MARGIN
+from LungReconLib.core.roles import LOBE_LABELS, MARGIN, REGION
 from LungReconLib.panel.session import Session
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import segments_of
-from LungReconLib.scene.store import State
+from LungReconLib.scene.store import State, Store
 
-_PATIENTS_FIELDS = ("label", "side", "clicked", "found", "plan", "margins", "view", "trained", "overlay", "sample")
-_PATIENTS_NODES = ("structure", MARGIN, "inflated", "view", "patient", "frame", "undistorted frame")
+_PATIENTS_FIELDS = (
+    *("label", "side", "clicked", "found", "cone_beam", "plan", "margins"),
+    *("view", "more_views", "trained", "overlay", "sample"),
+)
+_PATIENTS_NODES = (
+    "structure",
+    MARGIN,
+    REGION,
+    "inflated",
+    "cone beam",
+    "view",
+    "patient",
+    "frame",
+    "undistorted frame",
+)
 _PATIENTS_HELPERS = ("nearest pleura", "nodule centres", "caption", "backdrop", "field's rim", "scope's cone")
-# A real patient keeps the hospital's model, scope and examples, but must not keep the phantom's.
-_SAMPLES_FIELDS = ("cohort", "model", "optics", "examples", "camera_range")
-_SAMPLES_NODES = ("model", "field", "fit table")
+_SAMPLES_FIELDS = ("cohort", "optics", "examples", "camera_range")
 
 
 def choose_segmentations(session: Session, nodes: Sequence[Node]) -> None:
@@ -40,11 +51,46 @@ def add_segmentations(session: Session, nodes: Sequence[Node]) -> None:
     choose_segmentations(session, nodes if replacing else [*present, *nodes])
 
 
+def lend_to_sample(store: Store) -> None:
+    """The sample brings a cohort and a scope. The user's own are put aside, for the next real patient."""
+    store.state.sample = {"user's": {name: getattr(store.state, name) for name in _SAMPLES_FIELDS}}
+    store.set("user's field", store.nodes("field"))
+    store.set("field", [])
+    store.state.optics = {}
+
+
+def note_samples_settings(store: Store) -> None:
+    store.state.sample["own"] = {name: getattr(store.state, name) for name in _SAMPLES_FIELDS}
+
+
+def forget_model(store: Store) -> None:
+    store.discard("model", "fit table")
+    store.state.model, store.state.coefficients = {}, [1.0]
+
+
+def _return_from_sample(store: Store) -> None:
+    """A real patient must keep nothing of the phantom's. What the user has chosen meanwhile stays."""
+    state = store.state
+    own = state.sample.get("own")
+    returned = [name for name in _SAMPLES_FIELDS if not own or getattr(state, name) == own[name]]
+    for name in returned:
+        setattr(state, name, state.sample["user's"][name])
+    if "optics" in returned:
+        store.discard("field")
+        store.set("field", store.nodes("user's field"))
+        store.set("user's field", [])
+    store.discard("user's field")
+    if state.model.get("sample"):
+        forget_model(store)
+
+
 def _forget_patient(session: Session) -> None:
     """The user's own nodes stay in the scene."""
     store, fresh = session.store, State()
-    store.discard(*_PATIENTS_NODES, *_PATIENTS_HELPERS, *(_SAMPLES_NODES if store.state.sample else ()))
-    for name in (*_PATIENTS_FIELDS, *(_SAMPLES_FIELDS if store.state.sample else ())):
+    if store.state.sample:
+        _return_from_sample(store)
+    store.discard(*_PATIENTS_NODES, *_PATIENTS_HELPERS)
+    for name in _PATIENTS_FIELDS:
         setattr(store.state, name, getattr(fresh, name))
     for role in ("clicked nodules", "chosen frame", "chosen mask"):
         store.set(role, [])

@@ -1,7 +1,9 @@
 """Where the work stands: which results still hold, and why a step cannot be taken yet."""
 
+import base64
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from LungReconLib.core.camera import Optics, View, optics_from_json
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.core.uncertainty import Region, Uncertainty
 from LungReconLib.scene.segmentations import segments_of
 from LungReconLib.scene.store import Store
 
@@ -19,6 +22,26 @@ _PIVOT_MM = 100.0
 
 def key_of(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def overlay_of(estimate: Estimate) -> dict[str, Any]:
+    """As the state holds it."""
+    content = {name: getattr(estimate, name).tolist() for name in ("coefficients", "world_to_camera")}
+    if uncertainty := estimate.uncertainty:  # thousands of numbers, and the state is saved at every move of a slider
+        packed = base64.b64encode(uncertainty.covariance.astype("<f8").tobytes()).decode()
+        content["uncertainty"] = {**vars(uncertainty), "covariance": packed}
+    return {**content, "by_hand": estimate.by_hand, "adjustments": [[0.0] * len(ADJUSTMENTS)]}
+
+
+def estimate_in(overlay: Mapping[str, Any]) -> Estimate:
+    """Without the user's adjustments."""
+    coefficients, uncertainty = np.array(overlay["coefficients"]), overlay.get("uncertainty")
+    if uncertainty:
+        covariance = np.frombuffer(base64.b64decode(uncertainty["covariance"]), "<f8").reshape(
+            5 + len(coefficients), -1
+        )
+        uncertainty = Uncertainty(**{**uncertainty, "covariance": covariance})
+    return Estimate(coefficients, np.array(overlay["world_to_camera"]), overlay["by_hand"], uncertainty)
 
 
 class Status:
@@ -48,11 +71,11 @@ class Status:
 
     @property
     def plan_key(self) -> str:
-        return key_of(self.lung_key, self.store.state.model.get("digest"))
+        return key_of(self.lung_key, self.store.state.model.get("digest"), self.store.state.cone_beam.get("key"))
 
     @property
     def training_key(self) -> str:
-        return key_of(self.plan_key, self.store.state.view.get("confirmed"))
+        return key_of(self.plan_key, self.store.state.view.get("confirmed"), self.store.state.more_views)
 
     @property
     def overlay_key(self) -> str:
@@ -82,7 +105,9 @@ class Status:
 
     @property
     def overlay_current(self) -> bool:
-        return self.store.state.overlay.get("for") == self.overlay_key and self.planned and not self.unchecked
+        overlay = self.store.state.overlay
+        drawn = "refusal" in overlay or "regions" in overlay
+        return overlay.get("for") == self.overlay_key and drawn and self.planned and not self.unchecked
 
     def view(self) -> View | None:
         """As the markups have it now."""
@@ -97,15 +122,23 @@ class Status:
         overlay = self.store.state.overlay
         if not self.overlay_current or "world_to_camera" not in overlay:
             return None
-        pose, coefficients = np.array(overlay["world_to_camera"]), np.array(overlay["coefficients"])
+        estimate = estimate_in(overlay)
+        pose, coefficients = estimate.world_to_camera, estimate.coefficients
         right, down, forward, pan, tilt, roll, collapse = overlay["adjustments"][-1]
         if not any(overlay["adjustments"][-1]):
-            return Estimate(coefficients, pose, overlay["by_hand"])
+            return estimate
         _, below, ahead, position = np.linalg.inv(pose)[:3].T
         aside = _PIVOT_MM * np.tan(np.radians([pan, tilt])) + [right, down]
         camera = View(position, position + _PIVOT_MM * ahead, -below)
         coefficients[0] += collapse
         return Estimate(coefficients, camera.strayed(np.array([[right, down, forward, *aside, roll]]))[0], by_hand=True)
+
+    def regions(self) -> dict[str, Region]:
+        """By nodule. An overlay that has been moved by hand has none."""
+        overlay = self.store.state.overlay
+        if not self.overlay_current or "refusal" in overlay or any(overlay["adjustments"][-1]):
+            return {}
+        return {name: Region(*map(np.array, region)) for name, region in overlay["regions"].items()}
 
     def why_no_worker(self) -> str | None:
         return "Install the missing packages first." if self.missing_packages else None
@@ -127,14 +160,12 @@ class Status:
         state = self.store.state
         if reason := self.why_no_lung():
             return reason
-        if not state.model:
-            return "Open or build a collapse model in step 2."
-        if state.model["side"] != self.side:
-            return f"The model is of {state.model['side']} lungs. Open or build one of {self.side} lungs in step 2."
+        if state.model.get("side", self.side) != self.side:
+            return f"The model is of {state.model['side']} lungs. In step 2, take one of {self.side} lungs, or none."
         if self.planned:
             return None
         error = state.plan.get("error") if state.plan.get("for") == self.plan_key else None
-        return error or self.why_no_worker() or "The model is still being fitted to this lung."
+        return error or self.why_no_worker() or "This lung's collapse is still being worked out."
 
     def why_no_optics(self) -> str | None:
         return (

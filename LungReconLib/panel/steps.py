@@ -9,24 +9,26 @@ import numpy as np
 import slicer
 
 from LungReconLib.client.jobs import Job, Request, Work
-from LungReconLib.core.camera import optics_to_json
+from LungReconLib.core.camera import View, optics_to_json
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.files import replacing, unused_name, visible
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import meaning_of
+from LungReconLib.core.roles import REGION
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel import desktop
-from LungReconLib.panel.selection import add_segmentations, choose_segmentations
+from LungReconLib.panel.selection import add_segmentations, choose_segmentations, lend_to_sample, note_samples_settings
 from LungReconLib.panel.session import Session
-from LungReconLib.panel.status import ADJUSTMENTS, key_of
+from LungReconLib.panel.status import key_of, overlay_of
 from LungReconLib.scene import charts, nodes
 from LungReconLib.scene.layouts import show_charts
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import Inputs, segments_of
 
 Source = Any  # a node, or a path
+_NETWORKS = {"fit": ("Learning to guess", "Learning to see"), "paper": ("Training the VAE", "Training the CNN")}
 _LOADABLE = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 
 
@@ -37,6 +39,10 @@ def require(reason: str | None) -> None:
 
 def is_path(source: Source) -> TypeGuard[str | Path]:
     return isinstance(source, str | Path)
+
+
+def _sample_folder() -> Path:
+    return desktop.cache_folder() / "LungReconSample"
 
 
 def _file_name(text: str) -> str:
@@ -68,7 +74,7 @@ class Steps:
 
     def load_sample(self) -> Work:
         require(self.status.why_no_worker())
-        folder = desktop.cache_folder() / "LungReconSample"
+        folder = _sample_folder()
         truth = yield Request("sample", {"folder": folder}, own_process=True)
         case, state = folder / "case", self.store.state
         desktop.load_volume(case / "scan.nrrd").SetName("Phantom CT")
@@ -76,7 +82,7 @@ class Steps:
         segmentation = desktop.load_segmentation(case / "ct.seg.nrrd")
         segmentation.SetName("Phantom")
         yield from self.set_patient([segmentation], None, "Phantom")
-        state.sample = True
+        lend_to_sample(self.store)
         state.cohort = state.examples = str(folder / "cohort")
         state.camera_range = "narrow"
         frames = []
@@ -84,14 +90,15 @@ class Steps:
             frames.append((yield from self.load_frame(case / "frames" / f"{name}.jpg")))
         self.choose_frame(frames[0])
         yield from self.set_scope(case / "scope.yaml")
+        note_samples_settings(self.store)
         yield from self.set_view_file(case / "view.json")
         return {"cohort": folder / "cohort", "frames": frames, "true_tumor": list(truth.values())}
 
-    def open_model(self, path: Path, name: str, report: dict[str, Any] | None = None) -> Work:
+    def open_model(self, path: Path, name: str, report: dict[str, Any] | None = None, sample: bool = False) -> Work:
         require(self.status.why_no_worker())
         about = yield Request("describe_model", {"path": path})
         self.store.keep_file("model", "LungRecon collapse model", path)
-        self.store.state.model, self.store.state.coefficients = {"name": name, **about}, [1.0]
+        self.store.state.model, self.store.state.coefficients = {"name": name, "sample": sample, **about}, [1.0]
         charts.show_model(self.store, about["variance"], report)
         show_charts(self.store.scene, self.store.get("variance chart"), self.store.get("fit table"))
         self.session.changed()
@@ -111,9 +118,35 @@ class Steps:
         report = yield Request("build_model", arguments, own_process=True)
         if cohort:
             self.store.state.cohort = str(cohort)
-        yield from self.open_model(folder / "model", cohort.name if cohort else "pairs in the scene", report)
+        name, sample = cohort.name if cohort else "pairs in the scene", cohort == _sample_folder() / "cohort"
+        yield from self.open_model(folder / "model", name, report, sample)
         shutil.rmtree(folder)
         return report
+
+    def set_cone_beam(self, source: Source, aligned: bool | None) -> Work:
+        """The scene keeps a copy, so later edits of the segmentation count once it is chosen again."""
+        yield from self._ready()
+        require(self.status.why_no_lung())
+        node = desktop.load_segmentation(Path(source)) if is_path(source) else source
+        require(
+            "That is the patient's CT. Choose the cone-beam CT." if node in self.store.nodes("segmentation") else None
+        )
+        folder = self.upkeep.new_folder() / "segments"
+        yield from Inputs(segments_of([node])).export(folder)
+        packed = yield Request("pack", {"folder": folder})
+        self.store.keep_file("cone beam", "LungRecon cone-beam CT", packed)
+        aligned = bool(node.GetParentTransformNode()) if aligned is None else aligned
+        self.store.state.cone_beam = {"name": node.GetName(), "aligned": aligned, "key": key_of(str(packed))}
+        shutil.rmtree(folder.parent)
+        self.session.changed()
+        yield from self.upkeep.everything()
+        require(self.status.why_no_plan())
+
+    def evaluate(self, cohort: Path, side: str | None, settings: Settings, report: Path) -> Work:
+        yield from self._ready()
+        require(None if side else self.status.why_not_build())
+        arguments = {"cohort": cohort, "side": side or self.status.side, "settings": settings, "output": report}
+        return (yield Request("evaluate", arguments, own_process=True))
 
     def set_scope(self, source: Path | float) -> Work:
         require(self.status.why_no_worker())
@@ -138,12 +171,15 @@ class Steps:
         require(self.status.why_not_train())
         status, state, output = self.status, self.store.state, self.upkeep.new_folder() / "patient"
         record = {"for": status.training_key, "anatomy": state.anatomy}
-        plot = charts.LossPlot(self.store)
+        confirmed = state.view["confirmed"]
+        views = [View.from_json(x) for x in (*state.more_views, *[confirmed] * (confirmed not in state.more_views))]
+        plot = charts.LossPlot(self.store, _NETWORKS[settings.method])
         show_charts(self.store.scene, self.store.get("loss chart"), None)
-        arguments: dict[str, Any] = {"lung": lung, "optics": status.optics, "view": status.view(), "examples": examples}
+        arguments: dict[str, Any] = {"lung": lung, "optics": status.optics, "views": views, "examples": examples}
         arguments |= {"label": status.label, "settings": settings, "output": output}
         record |= yield Request("train", arguments, own_process=True, on_progress=plot.add)
         self.store.keep_file("patient", "LungRecon trained patient", output)
+        state.overlay = {} if state.overlay.get("patient") else state.overlay  # it was the replaced patient's
         state.trained = {**record, "key": key_of(str(output))}
         self.session.changed()
         yield None
@@ -154,7 +190,7 @@ class Steps:
         return self.upkeep.stored_file("patient", self.store.state.trained["key"])
 
     def _load_patient(self) -> Work:
-        yield Request("load_patient", {"path": self._patient_file()})
+        yield Request("load_patient", {"lung": (yield from self.upkeep.lung_files()), "path": self._patient_file()})
 
     def load_frame(self, path: Path) -> Work:
         require(self.status.why_no_worker())
@@ -185,7 +221,7 @@ class Steps:
         labels: Path | Array | None = Path(mask) if is_path(mask) else None
         if labels is None and (mask := store.get("chosen mask")):
             labels = nodes.pixels_of(mask)[..., 0].astype(np.int32)
-        key, pixels = status.overlay_key, nodes.frame_of(frame)
+        key, plan_key, pixels = status.overlay_key, status.plan_key, nodes.frame_of(frame)
         arguments = {"patient": None if by_hand else self._patient_file(), "frame": pixels, "mask": labels}
         found = yield Request("estimate", {**arguments, "optics": status.optics})
         result = found["result"]
@@ -202,10 +238,14 @@ class Steps:
         if isinstance(result, Refusal):
             overlay["refusal"] = result.reason
         else:
-            overlay |= {name: np.asarray(value).tolist() for name, value in vars(result).items()}
-            overlay["adjustments"] = [[0.0] * len(ADJUSTMENTS)]
+            overlay |= overlay_of(result)
+        overlay |= {"plan": plan_key, "patient": None if by_hand else store.state.trained["key"]}
         store.state.overlay, store.state.showing = overlay, "overlay"
-        yield None
+        try:
+            yield from self.upkeep.shape_overlay()
+        except BaseException:
+            store.state.overlay = {}
+            raise
         self.session.changed()
         return self.record()
 
@@ -222,15 +262,16 @@ class Steps:
     def record(self) -> dict[str, Any]:
         result, display = self._result(), self.session.display
         self.take_estimated_shape()
-        return frame_record(
-            self.store.state.overlay["name"], result, display.remaining_volume, display.models.nodule_centres()
-        )
+        name, centres = self.store.state.overlay["name"], display.models.nodule_centres()
+        covariances = {nodule: region.covariance for nodule, region in self.status.regions().items()}
+        return frame_record(name, result, display.remaining_volume, centres, covariances, bool(display.unsure))
 
     def _overlay_arguments(self) -> Work:
         frame = self.store.get("frame")
         require(None if frame else "The frame has been deleted from the scene. Estimate it again.")
         return {
             "lung": (yield from self.upkeep.lung_files()),
+            "patient": self.upkeep.overlays_patient(),
             "frame": nodes.frame_of(frame),
             "optics": self.status.optics,
         }
@@ -253,6 +294,8 @@ class Steps:
             self.session.display.models,
             self.store.state.overlay["name"],
         )
+        display = self.session.display
+        self.take_estimated_shape()
         parent.mkdir(parents=True, exist_ok=True)
         folder = parent / unused_name(
             _file_name(f"{self.status.label} {name}"), {path.name for path in parent.iterdir()}
@@ -264,7 +307,10 @@ class Steps:
             arguments |= {"label": self.status.label, "name": name, "result": result, "hidden": hidden, "folder": aside}
             yield Request("export", {**arguments, "margins_mm": self.upkeep.margins_mm()})
             if isinstance(result, Estimate):
-                yield from _write_models(aside, [structure for structure, _ in structures], result)
+                shown = [
+                    x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)
+                ]
+                yield from _write_models(aside, shown, result)
         return folder
 
 

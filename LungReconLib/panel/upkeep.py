@@ -12,10 +12,10 @@ import numpy as np
 from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.roles import MARGIN
+from LungReconLib.core.roles import MARGIN, REGION
 from LungReconLib.panel.display import Display
-from LungReconLib.panel.nodules import inputs_of, margins_for
-from LungReconLib.panel.status import Status, key_of
+from LungReconLib.panel.nodules import inputs_of
+from LungReconLib.panel.status import Status, estimate_in, key_of
 from LungReconLib.scene.segmentations import same_fingerprint
 from LungReconLib.scene.store import Store
 
@@ -100,10 +100,33 @@ class Upkeep:
         return self._exported[1:]
 
     def lung_files(self) -> Generator[Request | None, Any, dict[str, Any]]:
-        """The fields of the workflow's LungFiles."""
+        """What the worker makes its plan from."""
         folder, titles = yield from self._export()
-        model = self.stored_file("model", self.store.state.model["digest"])
-        return {"segmentations": [folder], "side": self.status.side, "model": model, "titles": titles}
+        state = self.store.state
+        files: dict[str, Any] = {"segmentations": [folder], "side": self.status.side, "titles": titles}
+        if state.model:
+            files["model"] = self.stored_file("model", state.model["digest"])
+        if state.cone_beam:
+            files["cbct"] = self.stored_file("cone beam", state.cone_beam["key"] + ".zip")
+            files["aligned"] = state.cone_beam["aligned"]
+        return files
+
+    def overlays_patient(self) -> Path | None:
+        """The trained patient whose estimate the overlay is."""
+        key = self.store.state.overlay.get("patient")
+        return self.stored_file("patient", key) if key else None
+
+    def shape_overlay(self) -> Work:
+        """Gives every model its place under the estimate, if there is one of this anatomy."""
+        overlay, models = self.store.state.overlay, self.display.models
+        if overlay.get("plan") != self.status.plan_key or "refusal" in overlay:
+            return
+        arguments = {"lung": (yield from self.lung_files()), "patient": self.overlays_patient()}
+        margins_mm = self.store.state.margins["mm"]
+        found = yield Request("shape", {**arguments, "estimate": estimate_in(overlay), "margins_mm": margins_mm})
+        yield from models.set_estimated(found["moves"])
+        yield from models.replace(REGION, found["ellipsoids"])
+        overlay["regions"] = found["regions"]
 
     def everything(self) -> Work:
         """Errors in the user's data are kept in the state, where the steps that they block show them."""
@@ -123,13 +146,19 @@ class Upkeep:
                 state.found = {"for": key, "error": in_panel_words(str(error))}
             self._changed()
         failed = state.plan.get("for") == status.plan_key and "error" in state.plan
-        if not (status.why_no_lung() or status.planned or failed) and state.model.get("side") == status.side:
+        if (
+            not (status.why_no_lung() or status.planned or failed)
+            and state.model.get("side", status.side) == status.side
+        ):
             yield from self._plan()
         if status.planned and not self.margins_current():
             lung = yield from self.lung_files()
-            key, request = self._margins_key(), Request("margins", {"lung": lung, "margins_mm": self.margins_mm()})
-            yield from self.display.models.replace(MARGIN, (yield request))
-            state.margins = {"for": key, "count": len(self.store.nodes(MARGIN))}
+            key, margins_mm = self._margins_key(), self.margins_mm()
+            margins = yield Request("margins", {"lung": lung, "margins_mm": margins_mm})
+            state.margins = {"mm": margins_mm}
+            yield from self.display.models.replace(MARGIN, margins)
+            yield from self.shape_overlay()
+            state.margins |= {"for": key, "count": len(self.store.nodes(MARGIN))}
             self._changed()
         if status.unchecked:
             yield from self.everything()
@@ -142,10 +171,12 @@ class Upkeep:
         except InputError as error:
             state.plan = {"for": key, "error": in_panel_words(str(error))}
         else:
-            state.plan = {}
+            state.plan, state.margins = {}, {}
+            state.overlay.pop("regions", None)  # the new models have yet to take the estimate's shape
             yield from self.display.models.replace("structure", plan["structures"])
             state.plan = {"for": key, "count": len(plan["structures"]), "view": plan["view"].to_json()}
             other_side = state.view.get("side") != self.status.side
+            state.more_views = [] if other_side else state.more_views
             if other_side or not state.view.get("own") or self.store.get("view") is None:
                 self.set_view(plan["view"], own=False)
             if first or other_side:
@@ -156,8 +187,7 @@ class Upkeep:
         self._changed()
 
     def margins_mm(self) -> dict[str, float]:
-        models = self.display.models
-        return margins_for(self.store, [models.structure(node).name for node in models.nodes("tumor")])
+        return self.display.margins_mm()
 
     def _margins_key(self) -> str:
         return key_of(self.status.plan_key, self.margins_mm())

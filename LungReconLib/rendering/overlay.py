@@ -9,7 +9,7 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import joined
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES
 from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.captions import write_captions, write_label
 from LungReconLib.rendering.raster import rasterize
@@ -35,7 +35,7 @@ class _Layer:
         self.colour = np.array([COLOURS[s.role] for s in structures], np.float32)[self.owner[self.covered] - 1]
         # The light is at the lens.
         facing = np.abs((mesh.vertex_normals() * unit(mesh.vertices)).sum(axis=1, keepdims=True))
-        self.facing = raster.interpolated(mesh, facing)[:, 0]
+        self.facing = raster.interpolated(mesh, facing)[self.covered, 0]
 
     def rim(self, width: int) -> Array:
         """Covered pixels beside another structure or the background."""
@@ -52,14 +52,21 @@ class _Layer:
 class Overlay:
     """Draws the frames of one calibration."""
 
-    def __init__(self, structures: Sequence[Structure], scope: Scope) -> None:
-        self.structures, self.scope = structures, scope
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
         self.pinhole = undistorted_scope(scope.resized(_DRAWN_WIDTH, round(_DRAWN_WIDTH * scope.height / scope.width)))
         self._pixels = pinhole_pixels(scope, self.pinhole)
 
-    def drawn(self, frame: Array, estimate: Estimate, points: Mapping[str, Array], captions: Sequence[str]) -> Array:
+    def drawn(
+        self,
+        frame: Array,
+        structures: Sequence[Structure],
+        estimate: Estimate,
+        points: Mapping[str, Array],
+        captions: Sequence[str],
+    ) -> Array:
         """`points` are in the camera's frame."""
-        paint, tumor = self._painted(estimate)
+        paint, tumor = self._painted(structures, estimate)
         for point in points.values():
             if (pixel := self._projected(point)) is not None:
                 cv2.circle(paint, pixel, 7, (0, 0, 0, 255), -1, cv2.LINE_AA)
@@ -72,8 +79,10 @@ class Overlay:
         paint = cv2.copyTo(paint, field.view(np.uint8))
         clear = cv2.cvtColor(~paint[..., 3], cv2.COLOR_GRAY2RGB)
         picture = cv2.add(cv2.multiply(frame, clear, scale=1 / 255), cv2.cvtColor(paint, cv2.COLOR_RGBA2RGB))
-        roles = list(dict.fromkeys(structure.role for structure in self.structures))
-        hidden = "tumor" in roles and not cv2.remap(tumor, self._pixels, None, cv2.INTER_NEAREST)[field].any()
+        roles = list(dict.fromkeys(structure.role for structure in structures))
+        hidden = {"tumor", REGION} & set(roles) and not cv2.remap(tumor, self._pixels, None, cv2.INTER_NEAREST)[
+            field
+        ].any()
         write_captions(picture, [*captions, "The tumor is out of view"] if hidden else captions, roles)
         return picture
 
@@ -83,13 +92,13 @@ class Overlay:
             (round(x / z), round(y / z)) if 0 < x < z * self.pinhole.width and 0 < y < z * self.pinhole.height else None
         )
 
-    def _painted(self, estimate: Estimate) -> tuple[Array, Array]:
+    def _painted(self, structures: Sequence[Structure], estimate: Estimate) -> tuple[Array, Array]:
         """Premultiplied RGBA as the pinhole camera sees it, and where the tumor is."""
         size = (self.pinhole.height, self.pinhole.width)
         paint = np.zeros((*size, 4), np.float32)
 
         def layer(*roles: str) -> _Layer | None:
-            chosen = [structure for structure in self.structures if structure.role in roles]
+            chosen = [structure for structure in structures if structure.role in roles]
             return _Layer(chosen, estimate, self.pinhole) if chosen else None
 
         def lay(where: _Layer, colour: Array, opacity: Array) -> None:
@@ -110,6 +119,9 @@ class Overlay:
             lay(trees, trees.shaded() * (1 - 0.35 * deep[:, None]), 0.92 - 0.62 * deep)
         if margin := layer(MARGIN):
             lay(margin, margin.colour, np.where(margin.rim(2), 0.9, 0.1))
+        region = layer(REGION)
+        if region:
+            lay(region, region.colour, np.where(region.rim(3), 1, 0.08 + 0.3 * (1 - region.facing) ** 2))
         if tumor:
             # The tumor is never hidden: branches in front only dim it, and its outline stays whole.
             covered = trees.depth[tumor.covered] < tumor.depth[tumor.covered] if trees else False
@@ -119,4 +131,5 @@ class Overlay:
                 np.where(rim[:, None], tumor.colour, tumor.shaded()),
                 np.where(rim, 1, np.where(covered, 0.5, 0.92)),
             )
-        return cv2.convertScaleAbs(paint), tumor.covered.view(np.uint8) if tumor else np.zeros(size, np.uint8)
+        shown = tumor or region
+        return cv2.convertScaleAbs(paint), shown.covered.view(np.uint8) if shown else np.zeros(size, np.uint8)

@@ -45,7 +45,7 @@ class PhantomScope:
         seen = self._mesh.moved_to(transformed(world_to_camera, self._mesh.vertices))
         raster = rasterize(seen, np.eye(4), self.pinhole)
         per_vertex = np.hstack([self._inflated.vertices, seen.vertices, seen.vertex_normals()])
-        origins, points, normals = np.split(raster.interpolated(seen, per_vertex), 3, axis=1)
+        origins, points, normals = np.split(raster.interpolated(seen, per_vertex)[raster.covered], 3, axis=1)
         labels = np.where(raster.covered, self._labels[raster.triangle], WALL).astype(np.uint8)
         lung = labels[raster.covered] != WALL
         albedo = np.empty((len(lung), 3))

@@ -30,16 +30,18 @@ class Raster:
         return self.triangle >= 0
 
     def interpolated(self, mesh: Mesh, values: Array) -> Array:
-        """Values per vertex (vertices, channels), at each covered pixel in turn."""
+        """Values per vertex (vertices, channels), at each pixel; 0 where none is covered."""
         return _interpolate(self.triangle, self.weights, mesh.triangles, values.astype(np.float32))
 
 
-def rasterize(mesh: Mesh, world_to_camera: Array, pinhole: Scope) -> Raster:
+def rasterize(mesh: Mesh, world_to_camera: Array, pinhole: Scope, backdrop: int | None = None) -> Raster:
+    """Triangles from `backdrop` on show only where no earlier one does. With a backdrop, no back face is drawn."""
     size = (pinhole.height, pinhole.width)
     raster = Raster(np.full(size, -1, np.int32), np.full(size, np.inf, np.float32), np.zeros((*size, 3), np.float32))
     projection = pinhole.matrix @ world_to_camera[:3]
     points = mesh.vertices @ projection[:, :3].T + projection[:, 3]
-    _draw_nearest(points, mesh.triangles.astype(np.int32), raster.triangle, raster.depth, raster.weights)
+    triangles = np.ascontiguousarray(mesh.triangles, np.int32)
+    _draw_nearest(points, triangles, backdrop or 0, raster.triangle, raster.depth, raster.weights)
     return raster
 
 
@@ -49,6 +51,16 @@ def silhouettes(mesh: Mesh, displacement: Array, amounts: Array, world_to_camera
     projections = pinhole.matrix @ world_to_camera[:, :3]
     _draw_silhouettes(mesh.vertices, displacement, amounts, mesh.triangles.astype(np.int32), projections, masks)
     return masks
+
+
+def nearest_triangles(
+    vertices: Array, triangles: Array, backdrop: int, world_to_camera: Array, pinhole: Scope
+) -> tuple[Array, Array]:
+    """`rasterize` for many shapes (n, vertices, 3), each from its own pose: the triangles and the depths."""
+    size = (len(vertices), pinhole.height, pinhole.width)
+    nearest, depth = np.full(size, -1, np.int32), np.full(size, np.inf, np.float32)
+    _draw_each(vertices, triangles, backdrop, pinhole.matrix @ world_to_camera[:, :3], nearest, depth)
+    return nearest, depth
 
 
 @njit(inline="always")
@@ -127,15 +139,19 @@ def _draw_silhouettes(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _draw_nearest(p: Array, triangles: Array, nearest: Array, depth: Array, weights: Array) -> None:
+def _draw_nearest(p: Array, triangles: Array, backdrop: int, nearest: Array, depth: Array, weights: Array) -> None:
     height, width = nearest.shape
+    codes = np.empty(len(p), np.uint8)
+    for v in range(len(p)):
+        codes[v] = _outcode(p, v, width, height)
     for t in range(len(triangles)):
         a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-        if _outcode(p, a, width, height) & _outcode(p, b, width, height) & _outcode(p, c, width, height):
+        if codes[a] & codes[b] & codes[c]:
             continue
         facing = _facing(p, a, b, c)
-        if facing == 0:
+        if facing == 0 or (backdrop and facing > 0):
             continue
+        hidden_by = backdrop if t >= backdrop else 0
         i, j = (1, 2) if facing > 0 else (2, 1)
         b, c = triangles[t, i], triangles[t, j]
         pa, pb, pc = _cross(p, b, c), _cross(p, c, a), _cross(p, a, b)
@@ -144,6 +160,8 @@ def _draw_nearest(p: Array, triangles: Array, nearest: Array, depth: Array, weig
         for y in range(top, bottom):
             left, right = _span(first, second, third, y, width)
             for x in range(left, right):
+                if 0 <= nearest[y, x] < hidden_by:
+                    continue
                 wa, wb = pa[0] * x + pa[1] * y + pa[2], pb[0] * x + pb[1] * y + pb[2]
                 wc = pc[0] * x + pc[1] * y + pc[2]
                 scale = 1 / (wa + wb + wc)
@@ -154,13 +172,27 @@ def _draw_nearest(p: Array, triangles: Array, nearest: Array, depth: Array, weig
 
 
 @njit(cache=True, nogil=True)
+def _draw_each(
+    vertices: Array, triangles: Array, backdrop: int, projections: Array, nearest: Array, depth: Array
+) -> None:
+    p, weights = np.empty((vertices.shape[1], 3)), np.empty((nearest.shape[1], nearest.shape[2], 3), np.float32)
+    for n in range(len(vertices)):
+        for v in range(len(p)):
+            for k in range(3):
+                m = projections[n, k]
+                p[v, k] = m[0] * vertices[n, v, 0] + m[1] * vertices[n, v, 1] + m[2] * vertices[n, v, 2] + m[3]
+        _draw_nearest(p, triangles, backdrop, nearest[n], depth[n], weights)
+
+
+@njit(cache=True, nogil=True)
 def _interpolate(nearest: Array, weights: Array, triangles: Array, values: Array) -> Array:
-    result, n = np.zeros(((nearest >= 0).sum(), values.shape[1]), np.float32), 0
+    result = np.zeros((nearest.shape[0], nearest.shape[1], values.shape[1]), np.float32)
     for y in range(nearest.shape[0]):
         for x in range(nearest.shape[1]):
-            if nearest[y, x] >= 0:
-                for corner in range(3):
-                    for k in range(values.shape[1]):
-                        result[n, k] += weights[y, x, corner] * values[triangles[nearest[y, x], corner], k]
-                n += 1
+            t = nearest[y, x]
+            if t >= 0:
+                a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+                wa, wb, wc = weights[y, x, 0], weights[y, x, 1], weights[y, x, 2]
+                for k in range(values.shape[1]):
+                    result[y, x, k] = wa * values[a, k] + wb * values[b, k] + wc * values[c, k]
     return result

@@ -37,8 +37,11 @@ def _fill(scene: nodes.Node, snapshot: Snapshot) -> None:
         points = nodes.add_points(scene, "points", snapshot.points)
         points.GetDisplayNode().SetPointLabelsVisibility(len(snapshot.points) <= _MOST_LABELS)
         points.GetDisplayNode().SetGlyphScale(1.2)
-    corner = transformed(to_ras, np.array([[snapshot.pinhole.width / 4, 30, -5]]))
-    nodes.set_captions(scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "caption"), [snapshot.caption], corner)
+    rows = [
+        [snapshot.pinhole.width / 4, 30 + n * snapshot.pinhole.height / 24, -5] for n in range(len(snapshot.captions))
+    ]
+    caption = scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", "caption")
+    nodes.set_captions(caption, snapshot.captions, transformed(to_ras, np.array(rows)))
 
     # These singletons take the place of the desktop's own first 3D view, its camera and the layout.
     view = slicer.vtkMRMLViewNode()

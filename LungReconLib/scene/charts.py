@@ -7,11 +7,12 @@ from typing import Any
 from vtkmodules.vtkCommonCore import vtkDoubleArray, vtkStringArray
 from vtkmodules.vtkCommonDataModel import vtkTable
 
+from LungReconLib.core.names import as_text
 from LungReconLib.core.progress import Step
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.store import Store
 
-_COLOURS = {"VAE": (0.12, 0.47, 0.71), "CNN": (1.0, 0.5, 0.05), "variance": (0.12, 0.47, 0.71)}
+_COLOURS = {"first": (0.12, 0.47, 0.71), "second": (1.0, 0.5, 0.05), "variance": (0.12, 0.47, 0.71)}
 
 
 def _table(store: Store, role: str, name: str, columns: Mapping[str, Sequence[Any]], text: bool = False) -> Node:
@@ -29,14 +30,15 @@ def _table(store: Store, role: str, name: str, columns: Mapping[str, Sequence[An
     return node
 
 
-def _series(store: Store, name: str, table: Node) -> Node:
-    series = store.own(f"{name} series", "vtkMRMLPlotSeriesNode", name)
+def _series(store: Store, role: str, name: str, table: Node) -> Node:
+    series = store.own(f"{role} series", "vtkMRMLPlotSeriesNode", name)
+    series.SetName(name)
     series.SetAndObserveTableNodeID(table.GetID())
     series.SetXColumnName(table.GetColumnName(0))
     series.SetYColumnName(table.GetColumnName(1))
     series.SetPlotType(series.PlotTypeScatter)
-    series.SetMarkerStyle(series.MarkerStyleCircle if name == "variance" else series.MarkerStyleNone)
-    series.SetColor(*_COLOURS[name])
+    series.SetMarkerStyle(series.MarkerStyleCircle if role == "variance" else series.MarkerStyleNone)
+    series.SetColor(*_COLOURS[role])
     return series
 
 
@@ -51,22 +53,24 @@ def _chart(store: Store, role: str, title: str, x_title: str, y_title: str, seri
             chart.AddAndObservePlotSeriesNodeID(one.GetID())
 
 
-def _as_text(text: str) -> str:
-    """A saved table opens in spreadsheets, where these first characters would start a formula."""
-    return "'" + text if text[:1] in tuple("=+-@") else text
-
-
 def show_model(store: Store, variance: Sequence[float], report: Mapping[str, Any] | None) -> None:
     """A model that was opened comes without its report, which stays with its cohort."""
     shares = [100 * share for share in accumulate(variance)]
     table = _table(
         store, "variance table", "Variance explained", {"Components": range(1, len(shares) + 1), "%": shares}
     )
-    _chart(store, "variance chart", "Variance explained", "Components", "%", [_series(store, "variance", table)])
+    _chart(
+        store,
+        "variance chart",
+        "Variance explained",
+        "Components",
+        "%",
+        [_series(store, "variance", "variance", table)],
+    )
     if report is None:
         store.discard("fit table")
         return
-    layout = report["layouts"].get("paper") or report["layouts"]["lung"]
+    layout = next(iter(report["layouts"].values()))
     rows = []
     for pair in report["pairs"]:
         if pair["status"] == "used":
@@ -79,27 +83,26 @@ def show_model(store: Store, variance: Sequence[float], report: Mapping[str, Any
             )
         else:
             note, fit = f"Left out: {pair['reason']}", ("", "", "")
-        rows.append((_as_text(pair["name"]), *fit, note))
+        rows.append((as_text(pair["name"]), *fit, note))
     titles = ("Pair", "Volume left", "Surface fit, mm", "Leave-one-out error, mm", "Note")
     _table(store, "fit table", "Fit of each pair", dict(zip(titles, zip(*rows))), text=True)
 
 
 class LossPlot:
-    """Each network's reconstruction loss, as a share of its first, so that both fit one axis."""
+    """The main loss of each of a method's two networks, as a share of its first, so that both fit one axis."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._losses: dict[str, list[tuple[float, float]]] = {"VAE": [], "CNN": []}
-        series = [_series(store, network, self._table(network)) for network in self._losses]
+    def __init__(self, store: Store, stages: Sequence[str]) -> None:
+        self._store, self._roles = store, dict(zip(stages, ("first", "second")))
+        self._losses: dict[str, list[tuple[float, float]]] = {stage: [] for stage in stages}
+        series = [_series(store, role, stage, self._table(stage)) for stage, role in self._roles.items()]
         _chart(store, "loss chart", "Training", "% of the network's training", "Loss, % of its first", series)
 
-    def _table(self, network: str) -> Node:
-        points = self._losses[network]
+    def _table(self, stage: str) -> Node:
+        points, role = self._losses[stage], self._roles[stage]
         columns = {"Done": [done for done, _ in points], "Loss": [100 * loss / points[0][1] for _, loss in points]}
-        return _table(self._store, f"{network} table", f"{network} loss", columns)
+        return _table(self._store, f"{role} table", f"Loss of the {role} network", columns)
 
     def add(self, step: Step) -> None:
         if step.losses:
-            network = step.stage.split()[-1]
-            self._losses[network].append((100 * step.done / step.total, step.losses["reconstruction"]))
-            self._table(network)
+            self._losses[step.stage].append((100 * step.done / step.total, next(iter(step.losses.values()))))
+            self._table(step.stage)

@@ -1,14 +1,18 @@
-"""The lung's models. Each carries its inflated vertices and its modes, so a slider is one numpy product."""
+"""The lung's models. Each carries its inflated vertices, its modes and its estimated displacement.
+
+So a slider is one numpy product, and a saved scene shows its overlay without a worker.
+"""
 
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh, joined
-from LungReconLib.core.roles import LOBE_LABELS, MARGIN
-from LungReconLib.core.structure import Structure, displaced
+from LungReconLib.core.roles import LOBE_LABELS, MARGIN, REGION
+from LungReconLib.core.structure import Structure
 from LungReconLib.scene import nodes
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.store import Store
@@ -28,17 +32,17 @@ class Models:
         self._structures, self._coefficients = {}, None
 
     def nodes(self, *roles: str) -> list[Node]:
-        found = self._store.nodes("structure") + self._store.nodes(MARGIN)
+        found = [node for group in ("structure", MARGIN, REGION) for node in self._store.nodes(group)]
         return [node for node in found if not roles or node.GetAttribute(_ROLE) in roles]
 
     def structure(self, node: Node) -> Structure:
         if node.GetID() not in self._structures:
             data = node.GetPolyData()
             stored = vtk_to_numpy(data.GetPointData().GetArray(_MODES)).reshape(data.GetNumberOfPoints(), -1, 3)
-            vertices, *modes = stored.swapaxes(0, 1)
+            vertices, *modes, estimated = stored.swapaxes(0, 1)
             mesh = Mesh(vertices.copy(), vtk_to_numpy(data.GetPolys().GetConnectivityArray()).reshape(-1, 3).copy())
             self._structures[node.GetID()] = Structure(
-                node.GetAttribute(_NAME), node.GetAttribute(_ROLE), mesh, np.array(modes)
+                node.GetAttribute(_NAME), node.GetAttribute(_ROLE), mesh, np.array(modes), estimated.copy()
             )
         return self._structures[node.GetID()]
 
@@ -55,7 +59,7 @@ class Models:
         return next((len(self.structure(node).modes) for node in self.nodes(*LOBE_LABELS)), 0)
 
     def replace(self, group: str, structures: Sequence[Structure]) -> Generator[None, None, None]:
-        """`group` is "structure" or MARGIN. A structure keeps the visibility and opacity that the user gave it."""
+        """`group` is "structure", MARGIN or REGION. Each keeps the visibility and opacity that the user gave it."""
         store = self._store
         looks = {node.GetName(): node.GetDisplayNode() for node in store.nodes(group)}
         looks = {name: (display.GetVisibility(), display.GetOpacity()) for name, display in looks.items()}
@@ -67,7 +71,9 @@ class Models:
             # Normals stay those of the mean collapse: they only shade, and would cost more than the slider does.
             data = nodes.surface(structure.collapsed(np.ones(1)))
             yield
-            stored = np.concatenate([mesh.vertices[None], structure.modes], dtype=np.float32).swapaxes(0, 1)
+            stored = np.concatenate(
+                [mesh.vertices[None], structure.modes, structure.modes[:1]], dtype=np.float32
+            ).swapaxes(0, 1)
             array = numpy_to_vtk(stored.reshape(len(mesh.vertices), -1), deep=True)
             array.SetName(_MODES)
             data.GetPointData().AddArray(array)
@@ -100,15 +106,28 @@ class Models:
         display.SetVisibility3D(False)
         node.AddAndObserveDisplayNodeID(display.GetID())
 
-    def deform(self, coefficients: Array) -> bool:
-        """Returns whether anything moved."""
-        if coefficients.tolist() == self._coefficients:
+    def set_estimated(self, moves: Sequence[tuple[str, str, Array]]) -> Generator[None, None, None]:
+        """Each model's displacement under an estimate, by its role and name."""
+        by_name = {(role, name): move for role, name, move in moves}
+        for node in self._store.nodes("structure") + self._store.nodes(MARGIN):
+            structure, data = self.structure(node), node.GetPolyData()
+            assert structure.estimated is not None
+            structure.estimated[:] = by_name[structure.role, structure.name]
+            vtk_to_numpy(data.GetPointData().GetArray(_MODES))[:, -3:] = structure.estimated
+            data.Modified()
+            self._coefficients = None
+            yield
+
+    def deform(self, coefficients: Array, estimated: bool) -> bool:
+        """By the sliders' coefficients, or by those of the estimate that was set. Returns whether anything moved."""
+        if [estimated, *coefficients] == self._coefficients:
             return False
-        self._coefficients = coefficients.tolist()
+        self._coefficients = [estimated, *coefficients]
         for node in self.nodes():
             structure, points = self.structure(node), node.GetPolyData().GetPoints()
+            structure = structure if estimated else replace(structure, estimated=None)
             weights = coefficients[: len(structure.modes)].astype(np.float32)
-            vtk_to_numpy(points.GetData())[:] = displaced(structure.mesh.vertices, structure.modes, weights)
+            vtk_to_numpy(points.GetData())[:] = structure.collapsed(weights).vertices
             points.Modified()
             node.GetPolyData().Modified()
         return True

@@ -14,10 +14,10 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, TREES, role_title
+from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES, role_title
 
 Node = Any
-_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, "tumor": 1.0}
+_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, REGION: 0.3, "tumor": 1.0}
 _BACKDROP_COLUMNS = 720
 _AS_SLICER_LOADS = LPS_TO_RAS  # a picture file, so that it is upright in the axial view
 
@@ -51,8 +51,10 @@ def surface(mesh: Mesh) -> vtkPolyData:
 
 
 def title_of(name: str, role: str) -> str:
-    """Lobes and trees are named for their role, nodules and margins for the nodule."""
-    return f"margin of {name}" if role == MARGIN else name if role == "tumor" else role_title(role)
+    """Lobes and trees are named for their role, nodules, margins and regions for the nodule."""
+    if role in (MARGIN, REGION):
+        return f"{role_title(role)} of {name}"
+    return name if role == "tumor" else role_title(role)
 
 
 def add_structure(scene: Any, name: str, role: str, data: vtkPolyData) -> Node:

@@ -24,7 +24,7 @@ class State:
 
     version: int = STATE_VERSION
     has_patient: bool = False
-    sample: bool = False  # the patient is the phantom
+    sample: Content = field(default_factory=dict)  # if the patient is the phantom: the user's settings, and its own
     label: str = ""
     side: str = ""  # as the user chose it; empty to have it found
     clicked: dict[str, Content] = field(default_factory=dict)  # diameter and margin, by control point
@@ -32,10 +32,12 @@ class State:
     found: Content = field(default_factory=dict)  # what `inspect` said, or its error
     cohort: str = ""
     model: Content = field(default_factory=dict)
+    cone_beam: Content = field(default_factory=dict)  # this patient's own
     plan: Content = field(default_factory=dict)
     margins: Content = field(default_factory=dict)
     coefficients: list[float] = field(default_factory=lambda: [1.0])
     view: Content = field(default_factory=dict)
+    more_views: list[Content] = field(default_factory=list)  # kept beside the one that is being planned
     optics: Content = field(default_factory=dict)
     examples: str = ""
     camera_range: str = Settings.camera_range

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Optics, Scope
+from LungReconLib.core.camera import Optics, Scope, rolled
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.scope.field import field_circle
@@ -25,7 +25,7 @@ def _valid_radius(scope: Scope) -> float:
     return float(radii[max(turned[0], 1)]) if len(turned) else _WIDEST
 
 
-def _spanning(low: Array, high: Array, width: int, height: int) -> Scope:
+def spanning(low: Array, high: Array, width: int, height: int) -> Scope:
     focal = np.array([width, height]) / (high - low)
     centre = -low * focal - 0.5
     return Scope(width, height, np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]]))
@@ -43,11 +43,11 @@ def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
 def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
     """A pinhole camera of this size that just takes in what a calibrated scope, or a field of view, can see."""
     if isinstance(optics, Scope):
-        return _spanning(*_ray_bounds(optics), width, height)
+        return spanning(*_ray_bounds(optics), width, height)
     if not FOV_DEGREES[0] <= optics <= FOV_DEGREES[1]:
         raise InputError(f"the field of view must be from {FOV_DEGREES[0]:.0f} to {FOV_DEGREES[1]:.0f} degrees.")
     reach = np.full(2, np.tan(np.radians(optics / 2)))
-    return _spanning(-reach, reach, width, height)
+    return spanning(-reach, reach, width, height)
 
 
 def undistorted_scope(scope: Scope) -> Scope:
@@ -55,7 +55,7 @@ def undistorted_scope(scope: Scope) -> Scope:
     low, high = _ray_bounds(scope)
     focal = min(scope.matrix[0, 0], 1.5 * scope.width / (high - low)[0])
     width, height = np.ceil((high - low) * focal).astype(int)
-    return _spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
+    return spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
 
 
 def scope_for(frame: Array, optics: Optics) -> Scope:
@@ -74,18 +74,34 @@ def scope_for(frame: Array, optics: Optics) -> Scope:
     return Scope(width, height, np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]]))
 
 
-def to_pinhole(picture: Array, scope: Scope, pinhole: Scope) -> Array:
-    """The picture as the pinhole camera sees it; black where the scope sees nothing."""
+def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = False, roll: float = 0.0) -> Array:
+    """The picture as the pinhole camera sees it; black where the scope sees nothing. Labels are not blended.
+
+    The pinhole camera is turned from the scope by `roll` degrees.
+    """
     shrink = scope.matrix[0, 0] / max(pinhole.matrix[0, 0], pinhole.matrix[1, 1])
-    if shrink > 1.5:  # remap does not average, and would alias
+    if shrink > 1.5 and not labels:  # remap does not average, and would alias
         scope = scope.resized(max(round(scope.width / shrink), 1), max(round(scope.height / shrink), 1))
         picture = cv2.resize(picture, (scope.width, scope.height), interpolation=cv2.INTER_AREA)
     size = (pinhole.width, pinhole.height)
-    x, y = cv2.initUndistortRectifyMap(scope.matrix, scope.distortion, None, pinhole.matrix, size, cv2.CV_32FC1)
+    x, y = cv2.initUndistortRectifyMap(
+        scope.matrix, scope.distortion, rolled(roll)[:3, :3], pinhole.matrix, size, cv2.CV_32FC1
+    )
     (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
     radii = np.hypot((np.arange(size[0]) - cx) / fx, (np.arange(size[1])[:, None] - cy) / fy)
     x[radii > _valid_radius(scope)] = -2
-    return cv2.remap(picture, x, y, cv2.INTER_LINEAR)
+    return cv2.remap(picture, x, y, cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR)
+
+
+def _rays(scope: Scope, pixels: Array) -> Array:
+    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
+    rays = cv2.undistortPoints(pixels[:, None], scope.matrix, scope.distortion, R=None, P=None, criteria=criteria)
+    return rays.reshape(-1, 2)
+
+
+def ray_through(scope: Scope, pixel: Array) -> Array:
+    """In the camera's frame, at a depth of 1."""
+    return np.append(_rays(scope, pixel[None])[0], 1)
 
 
 def pinhole_pixels(scope: Scope, pinhole: Scope) -> Array:
@@ -94,9 +110,7 @@ def pinhole_pixels(scope: Scope, pinhole: Scope) -> Array:
     # One more coarse pixel all round, so that the frame's edge is interpolated too.
     grid = np.stack(np.meshgrid(np.arange(-1.0, coarse.width + 1), np.arange(-1.0, coarse.height + 1)), axis=-1)
     wanted = grid.reshape(-1, 2)
-    criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-4)
-    rays = cv2.undistortPoints(wanted[:, None], coarse.matrix, coarse.distortion, R=None, P=None, criteria=criteria)
-    rays = rays.reshape(-1, 2)
+    rays = _rays(coarse, wanted)
     pixels = rays * pinhole.matrix.diagonal()[:2] + pinhole.matrix[:2, 2]
     pixels[~(np.linalg.norm(_distorted(coarse, rays) - wanted, axis=1) < 0.1)] = -1e5  # the lens model has no ray there
     to_coarse = (coarse.matrix @ np.linalg.inv(scope.matrix))[:2] + np.array([0, 0, 1])

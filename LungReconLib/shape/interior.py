@@ -1,9 +1,8 @@
 """A patient's collapse: the model on this lung's surfaces, and everything inside following them."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -36,20 +35,18 @@ class Collapse:
     parts: Parts
     surfaces: Surfaces
     modes: Array  # on the surfaces' vertices
-    smoothing_mm: float = _SMOOTHINGS_MM[0]
+    splines: Sequence[Warp]  # one per part, each with three columns per mode. Lobes slide, so no spline spans two
 
-    @cached_property
-    def _splines(self) -> list[Warp]:
-        """One per part, each with three columns per mode. Lobes slide, so no spline spans two."""
-        return [
-            spline_through(mesh.vertices, np.hstack(list(modes)), self.smoothing_mm)
-            for mesh, modes in zip(self.surfaces.meshes.values(), self.surfaces.split(self.modes))
-        ]
+    def mixed(self, weights: Array) -> "Collapse":
+        """With other modes: each is a row of weights for these."""
+        mixing = np.kron(weights.T, np.eye(3))
+        splines = [Warp(x.basis, x.coefficients @ mixing) for x in self.splines]
+        return replace(self, modes=np.tensordot(weights, self.modes, axes=1), splines=splines)
 
     def modes_at(self, points: Array, point_shares: Array | None = None) -> Array:
         if point_shares is None:
             point_shares = shares(self.labels, self.parts, points)
-        return blended(self._splines, point_shares, points).reshape(len(points), len(self.modes), 3).swapaxes(0, 1)
+        return blended(self.splines, point_shares, points).reshape(len(points), len(self.modes), 3).swapaxes(0, 1)
 
     def shares_of_lobe(self, lobe: str, count: int) -> Array:
         return np.tile([float(lobe in lobes) for lobes in self.parts.values()], (count, 1))
@@ -77,7 +74,7 @@ class Collapse:
         """The smallest Jacobian determinant in the lung, for any row of coefficients. At 0 the lung folds."""
         points = self.labels.points(5)
         least = np.inf
-        for spline, owned in zip(self._splines, owners(self.labels.at(points), self.parts).T):
+        for spline, owned in zip(self.splines, owners(self.labels.at(points), self.parts).T):
             inside = points[owned]
             gradients = (spline.basis.gradients(inside) @ spline.coefficients).reshape(3, len(inside), -1, 3)
             strains = np.einsum("ck,dpka->cpad", coefficients, gradients[:, :, : coefficients.shape[1]])
@@ -85,12 +82,15 @@ class Collapse:
         return float(least)
 
 
-def collapse_of(lung: Lung, models: Mapping[str, ShapeModel], finest: str) -> Collapse:
-    """Carries the cohort's collapse to this lung, in the finest layout that both have and that fits."""
+def check_lobes(lung: Lung) -> None:
     if fault := misplaced_lobe(lung):
         raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
     if lung.side == "right" and lung.lobes == ("upper", "lower"):
         log.warning("This right lung has no middle lobe. Unless the upper lobe includes it, the estimate will be off.")
+
+
+def collapse_of(lung: Lung, models: Mapping[str, ShapeModel], finest: str) -> Collapse:
+    """Carries the cohort's collapse to this lung, in the finest layout that both have and that fits."""
     for layout in (layout for layout in layouts_from(finest) if layout in models):
         model = models[layout]
         found = correspond(lung, layout, {name: Template(mesh) for name, mesh in model.template.meshes.items()})
@@ -98,15 +98,19 @@ def collapse_of(lung: Lung, models: Mapping[str, ShapeModel], finest: str) -> Co
             if layout != finest:
                 log.warning("The lobes of this lung or of the model cannot be told apart, so some move as one.")
             modes = carried(model.modes, model.template, found.surfaces)
-            return _unfolded(Collapse(lung.labels, found.parts, found.surfaces, modes))
+            return _unfolded(lung.labels, found.parts, found.surfaces, modes)
     raise InputError(f"the model's {lung.side} lung cannot be fitted to this one. Check the segmentation and --side.")
 
 
-def _unfolded(collapse: Collapse) -> Collapse:
+def _unfolded(labels: Volume, parts: Parts, surfaces: Surfaces, modes: Array) -> Collapse:
     """With the least smoothing under which the deepest collapse that an estimate can give does not fold."""
     deepest = np.array([[1 + OMEGA_REACH]])
     for smoothing in _SMOOTHINGS_MM:
-        smoothed = replace(collapse, smoothing_mm=smoothing)
+        splines = [
+            spline_through(mesh.vertices, np.hstack(list(own)), smoothing)
+            for mesh, own in zip(surfaces.meshes.values(), surfaces.split(modes))
+        ]
+        smoothed = Collapse(labels, parts, surfaces, modes, splines)
         if smoothed.least_volume_ratio(deepest) > _LEAST_VOLUME_RATIO:
             return smoothed
     raise InputError("the model's mean collapse would fold this lung. Check the segmentation and the model's report.")

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy import ndimage
 from vtkmodules.util import numpy_support
-from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
+from vtkmodules.vtkCommonCore import vtkPoints
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkQuadricDecimation, vtkWindowedSincPolyDataFilter
 
 from LungReconLib.anatomy.lung import Lung
 from LungReconLib.anatomy.morphology import dilated, spread
@@ -26,6 +27,31 @@ def fine_surface(mask: Volume) -> Mesh:
     """Unblurred, so that a branch one voxel wide survives."""
     mask = mask.cropped().padded(1)
     return _contour(mask.voxels.view(np.uint8), 0.5, mask.index_to_ras)
+
+
+def level_surface(distance: Volume, level: float, stride: int) -> Mesh:
+    values = np.ascontiguousarray(distance.voxels[::stride, ::stride, ::stride])
+    return _contour(values, level, distance.index_to_ras @ np.diag([stride, stride, stride, 1]))
+
+
+def decimated(mesh: Mesh, triangles: int) -> Mesh:
+    surface, cells = vtkPolyData(), vtkCellArray()
+    surface.SetPoints(points := vtkPoints())
+    points.SetData(numpy_support.numpy_to_vtk(mesh.vertices, deep=True))
+    cells.SetData(3, numpy_support.numpy_to_vtkIdTypeArray(mesh.triangles.ravel().astype(np.int64), deep=True))
+    surface.SetPolys(cells)
+    decimation = vtkQuadricDecimation()
+    decimation.SetInputData(surface)
+    decimation.SetTargetReduction(max(1 - triangles / len(mesh.triangles), 0))
+    decimation.VolumePreservationOn()
+    decimation.Update()
+    return _mesh_of(decimation.GetOutput())
+
+
+def _mesh_of(surface: vtkPolyData) -> Mesh:
+    vertices = numpy_support.vtk_to_numpy(surface.GetPoints().GetData()).astype(float)
+    triangles = numpy_support.vtk_to_numpy(surface.GetPolys().GetConnectivityArray())
+    return Mesh(vertices, triangles.reshape(-1, 3).astype(np.int32))
 
 
 def own_part(tree: Volume, role: str, lung: Lung) -> Volume:
@@ -56,10 +82,9 @@ def _contour(values: Array, level: float, index_to_ras: Array) -> Mesh:
     surface = smooth.GetOutput()
     if not surface.GetNumberOfPolys():
         return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
-    vertices = transformed(index_to_ras, numpy_support.vtk_to_numpy(surface.GetPoints().GetData())[:, ::-1])
-    triangles = numpy_support.vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3).astype(np.int32)
-    mesh = Mesh(vertices, triangles)
-    return mesh if mesh.volume_ml() > 0 else Mesh(vertices, np.ascontiguousarray(triangles[:, ::-1]))
+    mesh = _mesh_of(surface)
+    mesh = mesh.moved_to(transformed(index_to_ras, mesh.vertices[:, ::-1]))
+    return mesh if mesh.volume_ml() > 0 else Mesh(mesh.vertices, np.ascontiguousarray(mesh.triangles[:, ::-1]))
 
 
 def surfaces_of(lung: Lung) -> dict[str, Mesh]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
-from scipy.spatial import ConvexHull
 
 from LungReconLib.core.geometry import Array, unit
-from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.mesh import Mesh, sphere
 from LungReconLib.shape.body import Body, body_within, nearest_in, oriented_tree
 from LungReconLib.shape.registration import BETWEEN_PATIENTS, register
 
@@ -20,16 +19,6 @@ _SAMPLES = np.array([[10, 1, 1], [1, 10, 1], [1, 1, 10], [4, 4, 4]]) / 12
 class FittedMesh:
     mesh: Mesh
     distance_mm: float  # mean distance to the body's surface, both ways
-
-
-def sphere(count: int) -> Mesh:
-    height = 1 - (2 * np.arange(count) + 1) / count
-    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
-    vertices = np.column_stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height])
-    triangles = ConvexHull(vertices).simplices
-    inward = np.linalg.det(vertices[triangles]) < 0
-    triangles[inward] = triangles[inward, ::-1]
-    return Mesh(vertices, triangles)
 
 
 def wrap(body: Body, count: int) -> FittedMesh:

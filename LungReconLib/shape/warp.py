@@ -76,3 +76,11 @@ def spread_out(points: Array, count: int) -> Array:
         distances = np.minimum(distances, cdist(points[chosen[-1:]], points, "sqeuclidean")[0])
         chosen.append(int(distances.argmax()))
     return points[chosen]
+
+
+def smooth_fields(points: Array, length_mm: float, count: int) -> Array:
+    """The leading modes (points, count) of a random field of unit variance that varies over this length."""
+    knots = spread_out(points, 4 * count)
+    across, among = (np.exp(-cdist(x, knots, "sqeuclidean") / (2 * length_mm**2)) for x in (points, knots))
+    variances, modes = (x[..., ::-1][..., :count] for x in np.linalg.eigh(among))
+    return across @ modes / np.sqrt(variances.clip(1e-9))

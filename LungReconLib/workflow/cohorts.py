@@ -15,10 +15,11 @@ from LungReconLib import PROGRAM
 from LungReconLib.anatomy.segments import is_volume_file
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.files import visible, write_json
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.shape.cohort import correspond, typical_templates, vertex_displacements
 from LungReconLib.shape.layouts import VERTICES, misplaced_lobe, parts_of
-from LungReconLib.shape.model import LeaveOneOut, ShapeModel, fit_model
+from LungReconLib.shape.model import LeaveOneOut, ShapeModel, Surfaces, fit_model
 from LungReconLib.shape.pairs import MOST_DISTANCE_MM, Pair
 from LungReconLib.workflow.archive import digest, is_archive
 from LungReconLib.workflow.model import Model, save_model
@@ -34,6 +35,7 @@ _FINE_FIT_MM = 0.5  # a fit this close is never held against a pair
 _THREADS = 2  # each holds two whole scans while it reads them
 
 Report = dict[str, Any]
+Samples = dict[str, dict[str, tuple[Surfaces, Array]]]  # by layout and patient: the meshes, and how they move
 
 
 def pairs_in(cohort: Path) -> dict[str, PairFiles | str]:
@@ -47,17 +49,21 @@ def pairs_in(cohort: Path) -> dict[str, PairFiles | str]:
     return found
 
 
-def _files_in(folder: Path) -> PairFiles | str:
-    def named(stem: str) -> list[Path]:
-        return [path for path in visible(folder) if path.name.lower().split(".")[0] == stem]
+def named(folder: Path, stem: str) -> list[Path]:
+    return [path for path in visible(folder) if path.name.lower().split(".")[0] == stem]
 
-    scans = {stem: [path for path in named(stem) if path.is_dir() or is_volume_file(path)] for stem in ("ct", "cbct")}
+
+def scans_named(folder: Path, stem: str) -> list[Path]:
+    paths = [path for path in named(folder, stem) if path.is_dir() or is_volume_file(path)]
+    return [path for path in paths if ".seg." in path.name.lower()] or paths  # the scan often lies beside them
+
+
+def _files_in(folder: Path) -> PairFiles | str:
+    scans = {stem: scans_named(folder, stem) for stem in ("ct", "cbct")}
     for stem, paths in scans.items():
-        # The scan itself often lies beside its segmentation.
-        paths[:] = [path for path in paths if ".seg." in path.name.lower()] or paths
         if len(paths) != 1:
             return f"{folder}: needs one {stem}.* file or folder, and has {len(paths)}."
-    transforms = named("cbct_to_ct")
+    transforms = named(folder, "cbct_to_ct")
     if len(transforms) > 1:
         return f"{folder}: has more than one cbct_to_ct.*. Keep one."
     return PairFiles(scans["ct"][0], scans["cbct"][0], transforms[0] if transforms else None)
@@ -71,19 +77,11 @@ def build_model(
     progress: Progress = silent,
 ) -> Report:
     """Writes the model and, beside it, the report. The report names patients' folders, and stays in the hospital."""
-    if len(cohort) > PAIRS[1]:
-        raise InputError(f"the cohort has {len(cohort)} patients. Give at most {PAIRS[1]}.")
     report_path = beside(output, ".report.json")
     claim(output, partial(is_archive, kind="model"))
     claim(report_path, partial(is_our_json, key="layouts"))
-    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
-        try:
-            tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())
-            results = dict(zip(cohort, list(counted(tried, len(cohort), "Registering pairs", progress))))
-            _leave_out_misfits(results)
-            layouts = _fit_layouts(results, pool, progress)
-        finally:
-            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole cohort
+    results, samples = registered_cohort(cohort, side, roles, progress)
+    layouts = models_from(samples)
     used = [files for name, files in cohort.items() if isinstance(files, PairFiles) and isinstance(results[name], Pair)]
     inputs = digest((path for files in used for path in vars(files).values() if path), roles)
     save_model(output, Model(side, {layout: shape for layout, (shape, _) in layouts.items()}, len(used), inputs))
@@ -95,6 +93,34 @@ def build_model(
     }
     write_json(report_path, report)
     return report
+
+
+def registered_cohort(
+    cohort: Mapping[str, PairFiles | str], side: str, roles: Mapping[str, str], progress: Progress
+) -> tuple[dict[str, Pair | str], Samples]:
+    """Each patient's pair, or why it was left out; and what the used ones give a model."""
+    if len(cohort) > PAIRS[1]:
+        raise InputError(f"the cohort has {len(cohort)} patients. Give at most {PAIRS[1]}.")
+    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+        try:
+            tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())
+            results = dict(zip(cohort, list(counted(tried, len(cohort), "Registering pairs", progress))))
+            _leave_out_misfits(results)
+            return results, _samples(results, pool, progress)
+        finally:
+            pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole cohort
+
+
+def models_from(samples: Samples, without: str | None = None) -> dict[str, tuple[ShapeModel, dict[str, LeaveOneOut]]]:
+    """By layout."""
+    layouts = {}
+    for layout, by_name in samples.items():
+        kept = {name: sample for name, sample in by_name.items() if name != without}
+        if len(kept) >= PAIRS[0]:
+            with threadpool_limits(1):
+                shape, errors = fit_model(*zip(*kept.values()))
+            layouts[layout] = (shape, dict(zip(kept, errors)))
+    return layouts
 
 
 def _usable_pair(files: PairFiles | str, side: str, roles: Mapping[str, str]) -> Pair | str:
@@ -125,10 +151,8 @@ def _leave_out_misfits(results: dict[str, Pair | str]) -> None:
             )
 
 
-def _fit_layouts(
-    results: dict[str, Pair | str], pool: ThreadPoolExecutor, progress: Progress
-) -> dict[str, tuple[ShapeModel, dict[str, LeaveOneOut]]]:
-    """One model for each layout that most pairs have. Pairs that no template fits get their reason in `results`."""
+def _samples(results: dict[str, Pair | str], pool: ThreadPoolExecutor, progress: Progress) -> Samples:
+    """For each layout that most pairs have. Pairs that no template fits get their reason in `results`."""
     pairs = {name: pair for name, pair in results.items() if isinstance(pair, Pair)}
     _check_enough(results)
     found = {}
@@ -145,14 +169,14 @@ def _fit_layouts(
     for name, result in results.items():
         if isinstance(result, str):
             log.warning("Left out %s: %s", name, result)
-    layouts = {}
-    for layout, layout_fits in found.items():
-        kept = {name: fit for name, fit in layout_fits.items() if fit and isinstance(results[name], Pair)}
-        if len(kept) >= PAIRS[0]:
-            displacements = [vertex_displacements(pairs[name], fit) for name, fit in kept.items()]
-            shape, errors = fit_model([fit.surfaces for fit in kept.values()], displacements)
-            layouts[layout] = (shape, dict(zip(kept, errors)))
-    return layouts
+    return {
+        layout: {
+            name: (fit.surfaces, vertex_displacements(pairs[name], fit))
+            for name, fit in layout_fits.items()
+            if fit and isinstance(results[name], Pair)
+        }
+        for layout, layout_fits in found.items()
+    }
 
 
 def _check_enough(results: Mapping[str, Pair | str]) -> None:

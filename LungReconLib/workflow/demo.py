@@ -31,7 +31,7 @@ def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = sil
     model = folder / "right.model"
     build_model(pairs_in(cohort), side, {}, model, progress)
     scope, view = read_scope(case / "scope.yaml"), read_view(case / "view.json")
-    inputs = Case(LungFiles([case / "ct.seg.nrrd"], side, model), scope, view, cohort, label="Phantom")
+    inputs = Case(LungFiles([case / "ct.seg.nrrd"], side, model), scope, [view], cohort, label="Phantom")
     patient = train(inputs, Settings(camera_range="narrow"), folder / "phantom.patient", progress)
     results = estimate(patient, Frames(case / "frames"), None, Outputs(folder, write_scene=write_scene), progress)
 

@@ -10,7 +10,7 @@ from typing import Any
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.estimate import Refusal
+from LungReconLib.core.estimate import MARGIN_MM, Refusal
 from LungReconLib.core.files import file_digest, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
@@ -42,24 +42,28 @@ class Outputs:
     overlays: bool = True
     write_scene: SceneWriter | None = None
     scene_frame: str | None = None  # the first answered frame without one
+    margin_mm: float = MARGIN_MM  # a nodule whose region is wider is not drawn
 
 
-def viewer_for(patient: Patient, points: Mapping[str, Array]) -> Viewer:
-    collapse = patient.estimator.collapse
-    return Viewer(patient.label, patient.side, collapse, lambda: patient.structures, patient.nodule_centres, points)
+def viewer_for(patient: Patient, points: Mapping[str, Array], margin_mm: float = MARGIN_MM) -> Viewer:
+    collapse, nodules = patient.estimator.collapse, patient.nodule_centres
+    margins = dict.fromkeys(nodules, margin_mm)
+    return Viewer(patient.label, patient.side, collapse, patient.followers.structures, nodules, points, margins)
 
 
 def estimate(
     patient: Patient, frames: Frames, points: Path | None, outputs: Outputs, progress: Progress = silent
 ) -> dict[str, Any]:
     """Returns the content of estimates.json."""
+    if not 0 <= outputs.margin_mm <= 50:
+        raise InputError("--margin must be from 0 to 50 mm.")
     pictures, masks = _matched(frames, patient)
     if outputs.scene_frame not in (None, *pictures):
         raise InputError(f"{frames.pictures}: has no frame named {outputs.scene_frame!r}. Check --scene-frame.")
     given = read_points(points) if points else None
     if points and given:
         check_points(points, given.positions, patient.estimator.collapse.labels)
-    viewer = viewer_for(patient, given.by_name() if given else {})
+    viewer = viewer_for(patient, given.by_name() if given else {}, outputs.margin_mm)
     overlay_files = {name: f"overlays/{name}.png" for name in pictures} if outputs.overlays else {}
     earlier = _claim_outputs(outputs.folder, [*overlay_files.values(), *([SCENE] if outputs.write_scene else [])])
 

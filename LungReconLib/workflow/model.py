@@ -1,5 +1,7 @@
 """A collapse model as it is stored. It is meant to be passed on, so it holds no name, path or picture."""
 
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,11 @@ class Model:
     layouts: dict[str, ShapeModel]
     pairs: int
     inputs_digest: str
+
+
+def layouts_digest(layouts: Mapping[str, ShapeModel]) -> str:
+    """Of a model that has no file."""
+    return hashlib.sha256(b"".join(shape.modes.tobytes() for shape in layouts.values())).hexdigest()
 
 
 def save_model(path: Path, model: Model) -> None:

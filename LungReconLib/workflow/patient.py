@@ -11,13 +11,22 @@ from LungReconLib.core.camera import Optics, Scope, View, optics_from_json, opti
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.settings import Settings
-from LungReconLib.core.structure import Structure
+from LungReconLib.estimation.fitted import Calibration, FitEstimator
 from LungReconLib.estimation.paper import PaperEstimator
+from LungReconLib.learning.guessing import Guesser
 from LungReconLib.learning.paper import PaperNetworks
+from LungReconLib.learning.sight import PatientSight
+from LungReconLib.learning.weights import bundle, load_weights, weights_of
 from LungReconLib.rendering.contours import Sampling
+from LungReconLib.shape.chest import Chest
+from LungReconLib.shape.followers import Followers
 from LungReconLib.shape.interior import Collapse
+from LungReconLib.shape.ports import Port
+from LungReconLib.shape.thorax import Thorax
+from LungReconLib.shape.warp import Basis, Warp
 from LungReconLib.workflow.archive import Archive, loading, save
-from LungReconLib.workflow.planning import structures_of
+
+Estimator = FitEstimator | PaperEstimator
 
 
 @dataclass(frozen=True)
@@ -26,37 +35,30 @@ class Patient:
     side: str
     settings: Settings
     optics: Optics
-    estimator: PaperEstimator
+    estimator: Estimator
     meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     nodule_centres: dict[str, Array]
     digests: dict[str, str]
 
     @cached_property
-    def structures(self) -> list[Structure]:
-        return structures_of(self.meshes, self.estimator.collapse)
+    def followers(self) -> Followers:
+        return Followers(self.meshes, self.estimator.collapse)
 
 
 def save_patient(path: Path, patient: Patient) -> None:
-    estimator = patient.estimator
-    collapse = estimator.collapse
     manifest = {
         "label": patient.label,
         "side": patient.side,
         "settings": asdict(patient.settings),
         "digests": patient.digests,
         "optics": optics_to_json(patient.optics),
-        "pinhole": estimator.pinhole.to_json(),
-        "view": estimator.sampling.view.to_json(),
-        "camera_reach": estimator.sampling.camera_reach.tolist(),
-        "lung_colour": None if estimator.lung_colour is None else estimator.lung_colour.tolist(),
-        "parts": collapse.parts,
-        "smoothing_mm": collapse.smoothing_mm,
         "meshes": list(patient.meshes),
         "nodule_centres": {name: centre.tolist() for name, centre in patient.nodule_centres.items()},
     }
-    arrays = {"modes": collapse.modes, **{f"labels.{name}": value for name, value in vars(collapse.labels).items()}}
-    archive = Archive(manifest, arrays, estimator.networks.to_bytes())
-    archive.put_surfaces("surfaces", collapse.surfaces)
+    estimator = patient.estimator
+    archive = _fit_archive(estimator) if isinstance(estimator, FitEstimator) else _paper_archive(estimator)
+    archive.manifest.update(manifest)
+    _put_collapse(archive, estimator.collapse)
     for n, mesh in enumerate(patient.meshes.values()):
         archive.put_mesh(f"meshes.{n}", mesh.moved_to(mesh.vertices.astype(np.float32)))
     save(path, "patient", archive)
@@ -64,24 +66,71 @@ def save_patient(path: Path, patient: Patient) -> None:
 
 def load_patient(path: Path) -> Patient:
     with loading(path, "patient") as archive:
-        manifest, arrays = archive.manifest, archive.arrays
-        parts = {name: tuple(lobes) for name, lobes in manifest["parts"].items()}
-        labels = Volume(arrays["labels.voxels"], arrays["labels.index_to_ras"], arrays["labels.scan_centre"])
-        colour = manifest["lung_colour"]
-        estimator = PaperEstimator(
-            Collapse(labels, parts, archive.surfaces("surfaces", parts), arrays["modes"], manifest["smoothing_mm"]),
-            Sampling(View.from_json(manifest["view"]), np.array(manifest["camera_reach"])),
-            Scope.from_json(manifest["pinhole"]),
-            PaperNetworks.from_bytes(archive.weights),
-            None if colour is None else np.array(colour),
-        )
+        manifest = archive.manifest
+        settings = Settings(**manifest["settings"])
         return Patient(
             manifest["label"],
             manifest["side"],
-            Settings(**manifest["settings"]),
+            settings,
             optics_from_json(manifest["optics"]),
-            estimator,
+            _paper_estimator(archive, settings) if settings.method == "paper" else _fit_estimator(archive),
             {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])},
             {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()},
             manifest["digests"],
         )
+
+
+def _put_collapse(archive: Archive, collapse: Collapse) -> None:
+    archive.manifest.update(parts=collapse.parts, rounding_mm=[x.basis.rounding_mm for x in collapse.splines])
+    archive.arrays.update({f"labels.{name}": value for name, value in vars(collapse.labels).items()})
+    archive.arrays["modes"] = collapse.modes
+    for name, spline in zip(collapse.parts, collapse.splines):
+        archive.arrays.update({f"{name}.centres": spline.basis.centres, f"{name}.coefficients": spline.coefficients})
+    archive.put_surfaces("surfaces", collapse.surfaces)
+
+
+def _collapse(archive: Archive) -> Collapse:
+    manifest, arrays = archive.manifest, archive.arrays
+    parts = {name: tuple(lobes) for name, lobes in manifest["parts"].items()}
+    labels = Volume(arrays["labels.voxels"], arrays["labels.index_to_ras"], arrays["labels.scan_centre"])
+    splines = [
+        Warp(Basis(arrays[f"{name}.centres"], rounding_mm), arrays[f"{name}.coefficients"])
+        for name, rounding_mm in zip(parts, manifest["rounding_mm"])
+    ]
+    return Collapse(labels, parts, archive.surfaces("surfaces", parts), arrays["modes"], splines)
+
+
+def _fit_archive(estimator: FitEstimator) -> Archive:
+    ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.ports]
+    weights = weights_of(bundle({"sight": estimator.sight, "guesser": estimator.guesser}))
+    return Archive({"ports": ports, "calibration": asdict(estimator.calibration)}, {}, weights)
+
+
+def _fit_estimator(archive: Archive) -> FitEstimator:
+    manifest, collapse = archive.manifest, _collapse(archive)
+    ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
+    sight, guesser = PatientSight(), Guesser(len(ports))
+    load_weights(bundle({"sight": sight, "guesser": guesser}), archive.weights)
+    thorax = Thorax.of(collapse, Chest.around(collapse.labels, manifest["side"]))
+    return FitEstimator(collapse, thorax, ports, sight, guesser, Calibration(**manifest["calibration"]))
+
+
+def _paper_archive(estimator: PaperEstimator) -> Archive:
+    manifest = {
+        "pinhole": estimator.pinhole.to_json(),
+        "view": estimator.sampling.view.to_json(),
+        "camera_reach": estimator.sampling.camera_reach.tolist(),
+        "lung_colour": None if estimator.lung_colour is None else estimator.lung_colour.tolist(),
+    }
+    return Archive(manifest, {}, estimator.networks.to_bytes())
+
+
+def _paper_estimator(archive: Archive, settings: Settings) -> PaperEstimator:
+    manifest, colour = archive.manifest, archive.manifest["lung_colour"]
+    return PaperEstimator(
+        _collapse(archive),
+        Sampling(View.from_json(manifest["view"]), np.array(manifest["camera_reach"])),
+        Scope.from_json(manifest["pinhole"]),
+        PaperNetworks.from_bytes(archive.weights, settings.translation == "vae"),
+        None if colour is None else np.array(colour),
+    )

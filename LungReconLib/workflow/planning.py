@@ -1,11 +1,10 @@
-"""A patient's lung under a collapse model: all that can be shown before training."""
+"""A patient's lung and how it may collapse: all that can be shown before training."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from LungReconLib.anatomy.lung import Lung, read_lung
@@ -13,27 +12,36 @@ from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import LOBE_LABELS, MARGIN, ROLES
-from LungReconLib.core.structure import Structure
-from LungReconLib.shape.interior import Collapse, collapse_of
+from LungReconLib.core.roles import MARGIN
+from LungReconLib.core.settings import Settings
+from LungReconLib.shape.chest import Chest
+from LungReconLib.shape.followers import Followers
+from LungReconLib.shape.interior import Collapse, check_lobes, collapse_of
 from LungReconLib.shape.isosurfaces import surfaces_of
 from LungReconLib.shape.margins import margin_surface
+from LungReconLib.shape.model import ShapeModel
+from LungReconLib.shape.pairs import Pair
 from LungReconLib.shape.ports import propose_view
+from LungReconLib.shape.prior import prior_collapse
 from LungReconLib.workflow.model import load_model
+from LungReconLib.workflow.registration import scan_of
 
 
 @dataclass(frozen=True)
 class LungFiles:
     segmentations: Sequence[Path]
     side: str
-    model: Path
+    model: Path | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
     titles: Mapping[str, str] = field(default_factory=dict)  # nodules' own names, by segment
+    cbct: Path | None = None  # this patient's own
+    transform: Path | None = None  # from it to the CT; without one, the scans are aligned on their airways
 
 
 @dataclass(frozen=True)
 class Plan:
     lung: Lung
+    meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     collapse: Collapse
 
     @cached_property
@@ -41,35 +49,37 @@ class Plan:
         return {name: nodule.centroid() for name, nodule in self.lung.nodules.items()}
 
     @cached_property
-    def structures(self) -> list[Structure]:
-        return structures_of(surfaces_of(self.lung), self.collapse)
+    def followers(self) -> Followers:
+        return Followers(self.meshes, self.collapse)
 
     def proposed_view(self) -> View:
         return propose_view(self.collapse, self.lung.side, next(iter(self.nodule_centres.values()), None))
 
-    def margins(self, margins_mm: Mapping[str, float]) -> list[Structure]:
+    def margins(self, margins_mm: Mapping[str, float]) -> Followers:
         """Measured in the inflated lung, and collapsing with it. Each has its nodule's name."""
-        nodules = (structure for structure in self.structures if structure.role == "tumor")
-        meshes = {
-            x.name: margin_surface(self.lung, x.mesh, margins_mm[x.name]) for x in nodules if x.name in margins_mm
-        }
-        return [_following(name, MARGIN, mesh, self.collapse) for name, mesh in meshes.items() if len(mesh.triangles)]
+        nodules = [name for name in self.lung.nodules if name in margins_mm and name in self.meshes]
+        meshes = {name: margin_surface(self.lung, self.meshes[name], margins_mm[name]) for name in nodules}
+        return Followers({name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}, self.collapse, MARGIN)
 
 
-def plan_for(files: LungFiles) -> Plan:
-    model = load_model(files.model)
-    if model.side != files.side:
+def plan_for(files: LungFiles, method: str = Settings.method) -> Plan:
+    model = load_model(files.model) if files.model else None
+    if model and model.side != files.side:
         raise InputError(f"{files.model}: is a model of {model.side} lungs. Give one of {files.side} lungs.")
+    if method == "paper" and (files.cbct or not model):
+        raise InputError("the published method needs a cohort's model, and takes no cone-beam CT. Check the options.")
     lung, _ = read_lung(files.segmentations, files.side, files.roles, files.titles)
-    with concerning(", ".join(map(str, files.segmentations))), threadpool_limits(1, "blas"):
-        return Plan(lung, collapse_of(lung, model.layouts, finest="paper"))
+    with threadpool_limits(1, "blas"):
+        scan = scan_of(lung, files.cbct, files.transform, files.roles) if files.cbct else None
+    with concerning(", ".join(map(str, files.segmentations))):
+        return plan_of(lung, model.layouts if model else None, scan, method)
 
 
-def structures_of(meshes: Mapping[str, Mesh], collapse: Collapse) -> list[Structure]:
-    """Lobes and trees are named for their role; any other name is a nodule's."""
-    return [_following(name, name if name in ROLES else "tumor", mesh, collapse) for name, mesh in meshes.items()]
-
-
-def _following(name: str, role: str, mesh: Mesh, collapse: Collapse) -> Structure:
-    shares = collapse.shares_of_lobe(role, len(mesh.vertices)) if role in LOBE_LABELS else collapse.shares_along(mesh)
-    return Structure(name, role, mesh, collapse.modes_at(mesh.vertices, shares).astype(np.float32))
+def plan_of(lung: Lung, models: Mapping[str, ShapeModel] | None, scan: Pair | None, method: str) -> Plan:
+    check_lobes(lung)
+    with threadpool_limits(1, "blas"):
+        cohort = collapse_of(lung, models, "paper" if method == "paper" else "lobes") if models else None
+        meshes = surfaces_of(lung)
+        if cohort and method == "paper":
+            return Plan(lung, meshes, cohort)
+        return Plan(lung, meshes, prior_collapse(lung, meshes, Chest.around(lung.labels, lung.side), cohort, scan))

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from LungReconLib.anatomy.lung import assemble
+from LungReconLib.anatomy.lung import Lung, assemble
 from LungReconLib.anatomy.markups import Points, read_points, write_points
-from LungReconLib.anatomy.segments import read_segmentation
+from LungReconLib.anatomy.segments import Segmentation, read_segmentation
 from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError, concerning
@@ -21,6 +21,8 @@ from LungReconLib.shape.pairs import Pair, register_pair
 from LungReconLib.workflow.outputs import claim, is_our_json
 
 log = logging.getLogger(__name__)
+
+_BY_AIRWAYS = "Aligned on the airways. They shift with the mediastinum, so a transform on the spine is better."
 
 
 @dataclass(frozen=True)
@@ -41,13 +43,25 @@ def registered(files: PairFiles, side: str, roles: Mapping[str, str], every_role
     with concerning(files.ct):
         inflated = assemble(ct, side)
     with concerning(files.cbct):
-        if to_ct is None:
-            collapsed = assemble(cbct, side, "c-arm")
-            collapsed = collapsed.moved(align_on_airways(inflated, collapsed))
-        else:
-            moved = [replace(segment, mask=segment.mask.moved(to_ct)) for segment in cbct.segments]
-            collapsed = assemble(replace(cbct, segments=moved), side, "aligned")
-        return register_pair(inflated, collapsed)
+        return register_pair(inflated, collapsed_lung(inflated, cbct, to_ct))
+
+
+def collapsed_lung(inflated: Lung, cbct: Segmentation, to_ct: Array | None) -> Lung:
+    """In the CT's frame."""
+    if to_ct is None:
+        collapsed = assemble(cbct, inflated.side, "c-arm")
+        return collapsed.moved(align_on_airways(inflated, collapsed))
+    moved = [replace(segment, mask=segment.mask.moved(to_ct)) for segment in cbct.segments]
+    return assemble(replace(cbct, segments=moved), inflated.side, "aligned")
+
+
+def scan_of(inflated: Lung, cbct: Path, transform: Path | None, roles: Mapping[str, str]) -> Pair:
+    """A lung that has been read, registered to its own cone-beam CT."""
+    to_ct, segmentation = read_transform(transform) if transform else None, read_segmentation([cbct], roles)
+    if to_ct is None:
+        log.warning(_BY_AIRWAYS)
+    with concerning(cbct):
+        return register_pair(inflated, collapsed_lung(inflated, segmentation, to_ct))
 
 
 def check_points(path: Path, positions: Array, labels: Volume) -> None:
@@ -72,7 +86,7 @@ def register(files: PairFiles, side: str, roles: Mapping[str, str], points: Path
     with threadpool_limits(1):  # the matrices are too small to share out
         pair = registered(files, side, roles, every_role=True)
     if files.transform is None:
-        log.warning("Aligned on the airways. They shift with the mediastinum, so a transform on the spine is better.")
+        log.warning(_BY_AIRWAYS)
     check_points(points, given.positions, pair.inflated.labels)
     write_points(output, Points(given.labels, given.positions + pair.displacements(given.positions)))
     return pair

@@ -1,6 +1,8 @@
 """The steps that a worker answers by name. Each imports what it needs, so that the quick ones start quickly."""
 
-from collections.abc import Callable, Mapping, Sequence
+import shutil
+import zipfile
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -16,11 +18,12 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress
 from LungReconLib.core.roles import OUTSIDE_FIELD
 from LungReconLib.core.settings import Settings
-from LungReconLib.core.structure import Structure
+from LungReconLib.core.structure import Structure, region_structure
 
 if TYPE_CHECKING:
+    from LungReconLib.shape.followers import Followers
     from LungReconLib.workflow.patient import Patient
-    from LungReconLib.workflow.planning import Plan
+    from LungReconLib.workflow.planning import LungFiles, Plan
     from LungReconLib.workflow.viewer import Viewer
 
 Content = Mapping[str, Any]
@@ -34,20 +37,35 @@ class Steps:
 
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
-        self._last_plan: tuple[Content, Plan] | None = None
+        self._plans: dict[Any, Any] = {}  # for the latest lung: by patient, and without one
+        self._last_margins: tuple[Plan, Mapping[str, float], Followers] | None = None
 
-    def _plan(self, lung: Content) -> "Plan":
-        from LungReconLib.workflow.planning import LungFiles, plan_for
+    def _plan(self, lung: Content, patient: Path | None = None) -> "Plan":
+        """An estimate's coefficients are those of the patient that made it, so then the collapse is that patient's."""
+        from LungReconLib.workflow.planning import plan_for
 
-        if self._last_plan is None or self._last_plan[0] != lung:
-            self._last_plan = (lung, plan_for(LungFiles(**lung)))
-        return self._last_plan[1]
+        if self._plans.get("lung") != lung:
+            self._plans = {"lung": lung, None: plan_for(_lung_files(lung))}
+        if patient not in self._plans:
+            assert patient
+            self._plans[patient] = replace(self._plans[None], collapse=_patient(patient).estimator.collapse)
+        return self._plans[patient]
 
-    def _viewer(self, lung: Content, label: str, structures: Callable[["Plan"], list[Structure]]) -> "Viewer":
+    def _margins(self, plan: "Plan", margins_mm: Mapping[str, float]) -> "Followers":
+        if self._last_margins is None or self._last_margins[0] is not plan or self._last_margins[1] != margins_mm:
+            self._last_margins = (plan, margins_mm, plan.margins(margins_mm))
+        return self._last_margins[2]
+
+    def _viewer(
+        self, plan: "Plan", label: str, margins_mm: Mapping[str, float], hidden: Sequence[Sequence[str]] = ()
+    ) -> "Viewer":
         from LungReconLib.workflow.viewer import Viewer
 
-        plan = self._plan(lung)
-        return Viewer(label, plan.lung.side, plan.collapse, lambda: structures(plan), plan.nodule_centres, {})
+        def shown(coefficients: Array) -> list[Structure]:
+            groups = (plan.followers, self._margins(plan, margins_mm))
+            return [x for group in groups for x in group.structures(coefficients) if [x.role, x.name] not in hidden]
+
+        return Viewer(label, plan.lung.side, plan.collapse, shown, plan.nodule_centres, {}, margins_mm)
 
     def sample(self, folder: Path) -> dict[str, Array]:
         from LungReconLib.workflow.phantoms import write_sample
@@ -61,12 +79,10 @@ class Steps:
 
     def build_model(self, cohort: Path | None, pairs: Mapping[str, Content], side: str, output: Path) -> Content:
         """From a cohort folder, or from pairs of `ct` and `cbct` that are `aligned` already or not."""
-        from LungReconLib.anatomy.transforms import write_transform
         from LungReconLib.workflow.cohorts import build_model, pairs_in
         from LungReconLib.workflow.registration import PairFiles
 
-        same = output.with_name("identity.tfm")
-        write_transform(same, np.eye(4))
+        same = _identity_beside(output)
         given = {name: PairFiles(x["ct"], x["cbct"], same if x["aligned"] else None) for name, x in pairs.items()}
         return build_model(pairs_in(cohort) if cohort else given, side, {}, output, self.progress)
 
@@ -75,7 +91,7 @@ class Steps:
         from LungReconLib.workflow.model import load_model
 
         model = load_model(path)
-        shape = model.layouts.get("paper") or model.layouts["lung"]
+        shape = next(iter(model.layouts.values()))
         return {
             "side": model.side,
             "pairs": model.pairs,
@@ -83,12 +99,37 @@ class Steps:
             "variance": shape.variance_explained.tolist(),
         }
 
+    def evaluate(self, cohort: Path, side: str, settings: Settings, output: Path) -> list[list[str]]:
+        from LungReconLib.workflow.evaluation import Study, evaluate
+
+        return evaluate(Study(cohort, side, settings=settings), output, self.progress)
+
+    def pack(self, folder: Path) -> Path:
+        return Path(shutil.make_archive(str(folder), "zip", folder))
+
     def plan(self, lung: Content) -> Content:
         plan = self._plan(lung)
-        return {"structures": _for_sliders(plan.structures), "view": plan.proposed_view()}
+        return {"structures": plan.followers.structures(modes=_SLIDER_MODES), "view": plan.proposed_view()}
 
     def margins(self, lung: Content, margins_mm: Mapping[str, float]) -> list[Structure]:
-        return _for_sliders(self._plan(lung).margins(margins_mm))
+        return self._margins(self._plan(lung), margins_mm).structures(modes=_SLIDER_MODES)
+
+    def shape(
+        self, lung: Content, patient: Path | None, estimate: Estimate, margins_mm: Mapping[str, float]
+    ) -> Content:
+        """Where each model lies under the estimate, and each nodule's covariance."""
+        plan = self._plan(lung, patient)
+        groups, regions = (
+            (plan.followers, self._margins(plan, margins_mm)),
+            self._viewer(plan, "", {}).regions(estimate),
+        )
+        return {
+            "moves": [
+                [x.role, x.name, x.estimated] for group in groups for x in group.structures(estimate.coefficients, 0)
+            ],
+            "ellipsoids": [region_structure(name, x, estimate.world_to_camera) for name, x in regions.items()],
+            "regions": {name: [x.centre.tolist(), x.covariance.tolist()] for name, x in regions.items()},
+        }
 
     def optics(self, source: Path | float) -> Content:
         """The calibration or field of view, and an empty picture through it for the simulated view."""
@@ -115,21 +156,24 @@ class Steps:
         self,
         lung: Content,
         optics: Optics,
-        view: View,
+        views: Sequence[View],
         examples: Path | None,
         label: str,
         settings: Settings,
         output: Path,
     ) -> Content:
-        from LungReconLib.workflow.planning import LungFiles
         from LungReconLib.workflow.training import Case, train
 
-        patient = train(Case(LungFiles(**lung), optics, view, examples, label), settings, output, self.progress)
-        return {"needs_masks": patient.estimator.needs_masks}
+        patient = train(Case(_lung_files(lung), optics, views, examples, label), settings, output, self.progress)
+        return {
+            "needs_masks": patient.estimator.needs_masks,
+            "summary": patient.estimator.summary,
+            "method": settings.method,
+        }
 
-    def load_patient(self, path: Path) -> None:
+    def load_patient(self, lung: Content, path: Path) -> None:
         """Ahead of the first frame."""
-        _patient(path)
+        self._plan(lung, path).followers.structures()
 
     def read_frame(self, path: Path) -> Array:
         from LungReconLib.scope.pictures import read_frame
@@ -156,12 +200,14 @@ class Steps:
         rim = rim_of(to_pinhole(lit_part(frame).view(np.uint8), scope, pinhole)).tolist()
         return {"pinhole": pinhole, "picture": to_pinhole(frame, scope, pinhole), "rim": rim, "result": result}
 
-    def keep_example(self, lung: Content, frame: Array, optics: Optics, estimate: Estimate, folder: Path) -> Path:
+    def keep_example(
+        self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
+    ) -> Path:
         """Named by number and blanked outside the field, so that it carries no patient's name."""
         from LungReconLib.scope.lens import scope_for
         from LungReconLib.scope.pictures import write_picture
 
-        mask = self._viewer(lung, "", lambda plan: plan.structures).mask(frame, scope_for(frame, optics), estimate)
+        mask = self._viewer(self._plan(lung, patient), "", {}).mask(frame, scope_for(frame, optics), estimate)
         name = unused_name("example", {path.stem for kind in ("frames", "masks") for path in (folder / kind).glob("*")})
         write_picture(folder / "masks" / f"{name}.png", mask)
         write_picture(folder / "frames" / f"{name}.png", frame * (mask != OUTSIDE_FIELD)[..., None])
@@ -170,6 +216,7 @@ class Steps:
     def export(
         self,
         lung: Content,
+        patient: Path | None,
         label: str,
         name: str,
         frame: Array,
@@ -183,14 +230,12 @@ class Steps:
         from LungReconLib.scope.pictures import write_picture
         from LungReconLib.workflow.viewer import ESTIMATES
 
-        def shown(plan: "Plan") -> list[Structure]:
-            return [x for x in (*plan.structures, *plan.margins(margins_mm)) if [x.role, x.name] not in hidden]
-
-        viewer, files = self._viewer(lung, label, shown), []
+        viewer, files = self._viewer(self._plan(lung, patient), label, margins_mm, hidden), []
+        method = _patient(patient).settings.method if patient else "by hand"
         if isinstance(result, Estimate):
             files = ["overlay.png"]
             write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result))
-        write_json(folder / ESTIMATES, viewer.index(Settings.method, folder, files, [viewer.record(name, result)]))
+        write_json(folder / ESTIMATES, viewer.index(method, folder, files, [viewer.record(name, result)]))
 
     def run(self, step: str, arguments: Content) -> Any:
         if step.startswith("_") or step == "run" or not hasattr(Steps, step):
@@ -198,8 +243,24 @@ class Steps:
         return getattr(self, step)(**arguments)
 
 
-def _for_sliders(structures: Sequence[Structure]) -> list[Structure]:
-    return [replace(structure, modes=structure.modes[:_SLIDER_MODES]) for structure in structures]
+def _lung_files(lung: Content) -> "LungFiles":
+    """The cone-beam CT comes as `pack` left it, and is `aligned` already or not."""
+    from LungReconLib.workflow.planning import LungFiles
+
+    files = LungFiles(lung["segmentations"], lung["side"], lung.get("model"), titles=lung["titles"])
+    if "cbct" not in lung:
+        return files
+    folder = lung["cbct"].with_suffix("")
+    with zipfile.ZipFile(lung["cbct"]) as packed:
+        packed.extractall(folder)
+    return replace(files, cbct=folder, transform=_identity_beside(folder) if lung["aligned"] else None)
+
+
+def _identity_beside(path: Path) -> Path:
+    from LungReconLib.anatomy.transforms import write_transform
+
+    write_transform(same := path.with_name("identity.tfm"), np.eye(4))
+    return same
 
 
 @lru_cache(1)

@@ -9,13 +9,14 @@ import numpy as np
 
 from LungReconLib import PROGRAM
 from LungReconLib.core.camera import Scope
-from LungReconLib.core.estimate import DISCLAIMER, Estimate, Refusal, caption_for, frame_record, state_line
+from LungReconLib.core.estimate import DISCLAIMER, Estimate, Refusal, caption_for, frame_record, state_lines, too_wide
 from LungReconLib.core.files import file_digest
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import joined
-from LungReconLib.core.roles import LOBE_LABELS, OUTSIDE_FIELD, WALL
+from LungReconLib.core.roles import LOBE_LABELS, MARGIN, OUTSIDE_FIELD, WALL
 from LungReconLib.core.snapshot import Snapshot
-from LungReconLib.core.structure import Structure, displaced
+from LungReconLib.core.structure import Structure, displaced, region_structure
+from LungReconLib.core.uncertainty import Region
 from LungReconLib.rendering.overlay import Overlay
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import lit_part
@@ -31,25 +32,54 @@ class Viewer:
         label: str,
         side: str,
         collapse: Collapse,
-        structures: Callable[[], Sequence[Structure]],  # asked for only if something is drawn
+        structures: Callable[[Array], Sequence[Structure]],  # for coefficients; asked for only if something is drawn
         nodules: Mapping[str, Array],
         points: Mapping[str, Array],
+        margins_mm: Mapping[str, float],
     ) -> None:
-        self.label, self.side, self.collapse, self.structures = label, side, collapse, structures
-        self.user_points, self.points = list(points), {**nodules, **points}
-        self._positions = np.array(list(self.points.values())).reshape(-1, 3)
-        self._modes = collapse.modes_at(self._positions)
+        self.label, self.side, self.collapse, self._structures = label, side, collapse, structures
+        self._nodules, self.user_points, self.margins_mm = list(nodules), list(points), margins_mm
+        self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
+        self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
         self._overlay: Overlay | None = None
 
     def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
-        return dict(zip(self.points, displaced(self._positions, self._modes, estimate.coefficients)))
+        return dict(zip(self._names, displaced(self._positions, self._modes, estimate.coefficients)))
+
+    def _regions(self, estimate: Estimate) -> list[Region]:
+        """Of the nodules, then of the user's points."""
+        if estimate.uncertainty is None:
+            return []
+        pose = estimate.world_to_camera
+        seen = transformed(pose, displaced(self._positions, self._modes, estimate.coefficients))
+        return list(map(Region, seen, estimate.uncertainty.covariances(seen, self._modes[1:] @ pose[:3, :3].T)))
+
+    def regions(self, estimate: Estimate) -> dict[str, Region]:
+        """Of the nodules."""
+        return dict(zip(self._nodules, self._regions(estimate)))
+
+    def structures(self, estimate: Estimate) -> list[Structure]:
+        """What is drawn: a region that is wider than the margin stands in place of its nodule."""
+        regions = self.regions(estimate)
+        wide = too_wide(regions, self.margins_mm)
+        anatomy = self._structures(estimate.coefficients)
+        return [
+            *(x for x in anatomy if not (x.role in ("tumor", MARGIN) and x.name in wide)),
+            *(region_structure(name, region, estimate.world_to_camera) for name, region in regions.items()),
+        ]
 
     def record(self, name: str, result: Estimate | Refusal) -> dict[str, Any]:
         if isinstance(result, Refusal):
-            return frame_record(name, result, 0, {})
-        return frame_record(
-            name, result, self.collapse.remaining_volume(result.coefficients), self.collapsed_points(result)
-        )
+            return frame_record(name, result, 0, {}, {}, False)
+        remaining, regions = self.collapse.remaining_volume(result.coefficients), self._regions(result)
+        covariances = {label: region.covariance for label, region in zip(self._names, regions)}
+        wide = bool(too_wide(dict(zip(self._nodules, regions)), self.margins_mm))
+        return frame_record(name, result, remaining, self.collapsed_points(result), covariances, wide)
+
+    def captions(self, estimate: Estimate) -> list[str]:
+        remaining = self.collapse.remaining_volume(estimate.coefficients)
+        lines = state_lines(remaining, estimate, self.regions(estimate), self.margins_mm)
+        return [caption_for(self.label, self.side), *lines]
 
     def index(
         self, method: str, folder: Path, files: Sequence[str], records: Sequence[Mapping[str, Any]]
@@ -60,20 +90,20 @@ class Viewer:
 
     def overlay(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
         if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():
-            self._overlay = Overlay(self.structures(), scope)
-        remaining, points = self.collapse.remaining_volume(estimate.coefficients), self.collapsed_points(estimate)
+            self._overlay = Overlay(scope)
+        points = self.collapsed_points(estimate)
         seen = {name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points}
-        captions = [caption_for(self.label, self.side), state_line(remaining, estimate)]
-        return self._overlay.drawn(frame, estimate, seen, captions)
+        return self._overlay.drawn(frame, self.structures(estimate), estimate, seen, self.captions(estimate))
 
     def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
-        pinhole, caption = undistorted_scope(scope), caption_for(self.label, self.side)
-        picture = to_pinhole(frame, scope, pinhole)
-        return Snapshot(name, caption, picture, pinhole, estimate, self.structures(), self.collapsed_points(estimate))
+        pinhole, wide = undistorted_scope(scope), too_wide(self.regions(estimate), self.margins_mm)
+        points = {label: point for label, point in self.collapsed_points(estimate).items() if label not in wide}
+        picture, captions = to_pinhole(frame, scope, pinhole), self.captions(estimate)
+        return Snapshot(name, captions, picture, pinhole, estimate, self.structures(estimate), points)
 
     def mask(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
         """The frame's mask, if the estimate is right."""
-        lobes = [structure for structure in self.structures() if structure.role in LOBE_LABELS]
+        lobes = [structure for structure in self._structures(estimate.coefficients) if structure.role in LOBE_LABELS]
         pinhole = undistorted_scope(scope)
         raster = rasterize(joined(x.collapsed(estimate.coefficients) for x in lobes), estimate.world_to_camera, pinhole)
         labels = np.repeat([LOBE_LABELS[x.role] for x in lobes], [len(x.mesh.triangles) for x in lobes])

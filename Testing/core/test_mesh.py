@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from LungReconLib.core.geometry import unit
-from LungReconLib.shape.meshing import sphere
+from LungReconLib.core.mesh import sphere
 
 CENTRE = np.array([10.0, -300, 40])
 BALL = sphere(2000).moved_to(CENTRE + 30 * sphere(2000).vertices)

@@ -7,9 +7,9 @@ from support.projection import pixel_of
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
+from LungReconLib.core.mesh import sphere
 from LungReconLib.scene import nodes
 from LungReconLib.scope.calibration import read_scope
-from LungReconLib.shape.meshing import sphere
 
 SCOPE_VIEW = "vtkMRMLViewNodeLungReconScope"
 

@@ -5,9 +5,9 @@ from support.projection import pixel_of
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.mesh import sphere
 from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.overlay import Overlay
-from LungReconLib.shape.meshing import sphere
 
 SCOPE = Scope(960, 540, np.array([[500.0, 0, 520], [0, 520, 240], [0, 0, 1]]), np.array([-0.25, 0.06, 0.004, 0, 0]))
 FRAME = cv2.circle(np.zeros((540, 960, 3), np.uint8), (520, 240), 420, (150, 70, 70), -1)

@@ -8,11 +8,10 @@ from support.vtk_silhouettes import VtkSilhouettes
 
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.mesh import Mesh, joined
+from LungReconLib.core.mesh import Mesh, joined, sphere
 from LungReconLib.core.progress import silent
 from LungReconLib.rendering.contours import Sampling, simulate
 from LungReconLib.rendering.raster import rasterize, silhouettes
-from LungReconLib.shape.meshing import sphere
 
 PINHOLE = Scope(180, 120, np.array([[90.0, 0, 96.3], [0, 105, 55.1], [0, 0, 1]]))
 BALL = sphere(201)
@@ -51,7 +50,7 @@ def test_depth_and_weights_are_where_each_ray_meets_the_triangle(corners):
     assert raster.covered[(along > 1e-9).all(axis=2)].all()
     assert not raster.covered[(along < -1e-9).any(axis=2)].any()
     hits = rays[raster.covered] * raster.depth[raster.covered, None]
-    assert np.allclose(raster.interpolated(mesh, corners), hits, atol=1e-2)
+    assert np.allclose(raster.interpolated(mesh, corners)[raster.covered], hits, atol=1e-2)
 
 
 def test_the_nearer_surface_wins_and_a_closed_mesh_has_no_cracks():

@@ -8,11 +8,11 @@ from support.slicer_views import ThreeDView
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import transformed
+from LungReconLib.core.mesh import sphere
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure
 from LungReconLib.scene.bundle import write_bundle
 from LungReconLib.scene.headless import HeadlessSlicer
-from LungReconLib.shape.meshing import sphere
 
 
 @pytest.fixture

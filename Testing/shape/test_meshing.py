@@ -8,9 +8,10 @@ from support.volumes import ellipsoid
 
 from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.core.geometry import transformed, unit
+from LungReconLib.core.mesh import sphere
 from LungReconLib.shape.body import body_of
 from LungReconLib.shape.cuts import Coverage, coverage_of
-from LungReconLib.shape.meshing import Template, sphere, wrap
+from LungReconLib.shape.meshing import Template, wrap
 
 
 def assert_closed(mesh):

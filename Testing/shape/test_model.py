@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from LungReconLib.shape.meshing import sphere
+from LungReconLib.core.mesh import sphere
 from LungReconLib.shape.model import Surfaces, carried, fit_model
 from LungReconLib.shape.warp import spline_through
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.widgets import Rows, Widget
@@ -80,12 +81,18 @@ class OverlaySection(Section):
                 slider.setValue(round(100 * node.GetDisplayNode().GetOpacity()))
 
     def _measurements(self) -> str:
-        lines = [
-            f"{name}: {x['depth_mm']:.0f} mm under the pleura ({x['inflated_depth_mm']:.0f} mm when inflated), "
-            f"with a margin of {x['margin_mm']:g} mm. The nearest point on the surface {x['sight']}."
-            for name, x in self.logic.measurements().items()
-        ]
-        return "\n\n".join([*lines, "The error is unknown. In simulations it is 10 to 20 mm."])
+        regions, lines, estimate = self.status.regions(), [], self.status.estimate()
+        for name, x in self.logic.measurements().items():
+            sure = regions[name].sentence(name, x["margin_mm"]) if name in regions else f"{name}: error unknown"
+            place = (
+                f"It is {x['depth_mm']:.0f} mm under the pleura ({x['inflated_depth_mm']:.0f} mm when inflated), "
+                f"with a margin of {x['margin_mm']:g} mm. The nearest point on the surface {x['sight']}."
+            )
+            lines.append(f"{sure}. {place if x['drawn'] else 'Only its region is drawn.'}")
+        if estimate and estimate.uncertainty:
+            advice = f" To narrow them, {estimate.uncertainty.advice}." if self.session.display.unsure else ""
+            lines.append(f"Regions are calibrated on {CALIBRATED_ON}.{advice}")
+        return "\n\n".join(lines)
 
     def _structure_row(self, node: Node) -> list[Widget]:
         display = node.GetDisplayNode()

@@ -51,8 +51,9 @@ class TrainingSection(Section):
 
     def update(self) -> None:
         ui, state = self.ui, self.store.state
-        ui.examplesLabel.setText(Path(state.examples).name or "None: each frame will need a mask")
+        ui.examplesLabel.setText(Path(state.examples).name or "None")
         ui.noExamplesButton.setVisible(bool(state.examples))
         widgets.fill(ui.rangeCombo, _RANGES, state.camera_range)
+        widgets.show_text(ui.trainedLabel, state.trained["summary"] if self.status.trained else None)
         ui.trainButton.setText("Train again" if state.trained else "Train")
         self.offer(ui.trainButton, self.status.why_not_train(), ui.trainWhy)

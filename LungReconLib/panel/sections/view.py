@@ -1,7 +1,10 @@
 """Step 3: the scope, and where it will be held."""
 
-from LungReconLib.panel import desktop
+import qt
+
+from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.widgets import Rows, Widget
 
 
 class ViewSection(Section):
@@ -12,6 +15,8 @@ class ViewSection(Section):
         self.on_click(ui.proposeButton, logic.propose_view)
         self.on_click(ui.cameraButton, logic.view_from_camera)
         self.on_click(ui.confirmButton, self._confirm)
+        self.on_click(ui.keepViewButton, logic.keep_view)
+        self.kept = Rows(ui.viewRows)
 
     def _load_calibration(self) -> None:
         if path := desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)"):
@@ -27,7 +32,9 @@ class ViewSection(Section):
             return False, ""
         if self.status.why_no_optics():
             return False, "needs the scope"
-        return self.status.view_confirmed, "confirmed" if self.status.view_confirmed else "to be confirmed"
+        kept = len(self.store.state.more_views)
+        confirmed = f"confirmed, with {kept} kept" if kept else "confirmed"
+        return self.status.view_confirmed, confirmed if self.status.view_confirmed else "to be confirmed"
 
     def update(self) -> None:
         ui, status, optics = self.ui, self.status, self.store.state.optics
@@ -39,3 +46,12 @@ class ViewSection(Section):
         self.offer(ui.cameraButton, status.why_no_plan() or locked)
         ui.confirmButton.setText("Change the view" if status.view_confirmed else "Confirm this view")
         self.offer(ui.confirmButton, status.why_no_plan() or status.why_no_optics(), ui.viewWhy)
+        self.offer(ui.keepViewButton, status.why_no_plan())
+        views = self.store.state.more_views
+        self.kept.show(list(views), lambda: [self._kept_row(n, view["position"]) for n, view in enumerate(views)])
+
+    def _kept_row(self, index: int, position: list[float]) -> list[Widget]:
+        button = qt.QToolButton()
+        button.setText("Remove")
+        self.on_click(button, lambda: self.logic.drop_view(index))
+        return [widgets.label("Kept: the port at R {:.0f}, A {:.0f}, S {:.0f}".format(*position)), button]

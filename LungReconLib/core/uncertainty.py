@@ -1,0 +1,60 @@
+"""How sure an estimate is, and of each point."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from LungReconLib.core.geometry import Array
+
+CHI2_95 = 7.815  # for three degrees of freedom
+CALIBRATED_ON = "simulations of this patient"
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    covariance: Array  # of a small turn (radians) and shift (mm) in the camera's frame, then of the components
+    detail_mm: float  # what no mode can show, in each direction
+    advice: str  # how to get a surer frame
+
+    def in_chest(self) -> "Uncertainty":
+        """Of where the lung lies in the chest, wherever the camera is."""
+        known = np.arange(len(self.covariance)) >= 6
+        return replace(self, covariance=self.covariance * known * known[:, None])
+
+    def covariances(self, points: Array, components: Array) -> Array:
+        """(n, 3, 3), for collapsed points and their components (components, n, 3), all in the camera's frame."""
+        turning = np.cross(np.eye(3)[:, None], points)
+        slopes = np.concatenate([turning, np.broadcast_to(np.eye(3)[:, None], turning.shape), components])
+        slopes = slopes.transpose(1, 2, 0)
+        return slopes @ self.covariance @ slopes.swapaxes(1, 2) + self.detail_mm**2 * np.eye(3)
+
+
+@dataclass(frozen=True)
+class Region:
+    """The ellipsoid that holds a nodule's centre 95 times in 100, in the camera's frame."""
+
+    centre: Array
+    covariance: Array
+
+    @property
+    def radius_mm(self) -> float:
+        """Its longest half-axis."""
+        return float(np.sqrt(CHI2_95 * np.linalg.eigvalsh(self.covariance)[-1]))
+
+    def holds(self, point: Array) -> bool:
+        return bool((point - self.centre) @ np.linalg.solve(self.covariance, point - self.centre) <= CHI2_95)
+
+    def wider_than(self, margin_mm: float) -> bool:
+        """Then a cut around the drawn nodule could miss the real one, and the nodule is not drawn."""
+        return self.radius_mm > margin_mm
+
+    def surface(self, unit_sphere: Array) -> Array:
+        return self.centre + unit_sphere @ np.linalg.cholesky(CHI2_95 * self.covariance).T
+
+    def sentence(self, name: str, margin_mm: float) -> str:
+        sight = self.centre / max(float(np.linalg.norm(self.centre)), 1e-9)
+        aside = np.eye(3) - np.outer(sight, sight)
+        across = np.sqrt(CHI2_95 * np.linalg.eigvalsh(aside @ self.covariance @ aside)[-1])
+        deep = np.sqrt(CHI2_95 * sight @ self.covariance @ sight)
+        sizes = f"{name}: 95% within {np.ceil(self.radius_mm):.0f} mm ({across:.0f} across, {deep:.0f} in depth)"
+        return f"{sizes}. Wider than its {margin_mm:g} mm margin" if self.wider_than(margin_mm) else sizes

@@ -1,0 +1,78 @@
+"""Why a frame gets no estimate, and what would make an estimate surer."""
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.estimation.evidence import Evidence
+from LungReconLib.estimation.fit import Hypothesis
+from LungReconLib.scope.canvas import Picture
+from LungReconLib.shape.fissures import across_fissures
+from LungReconLib.shape.thorax import Thorax
+
+DARK = "too little in view: the frame is dark or hidden"
+ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
+AMBIGUOUS = "the picture fits more than one planned view: show more of the lung's edge and fissures"
+_LEAST_CONTRAST = 0.08  # the spread of log colour
+_LEAST_LUNG, _LEAST_OUTLINE = 0.04, 0.2  # of the field, and in radians
+_MOST_HIDDEN, _MOST_VAGUE = 0.6, 0.2
+_MOST_LOST_OUTLINE, _MOST_OTHER_TISSUE, _MOST_COST = 0.4, 0.1, 75.0
+
+
+def picture_fault(picture: Picture) -> str | None:
+    """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
+    colours = cv2.GaussianBlur(picture.colour, (0, 0), 1.5)[
+        cv2.erode(picture.field.view(np.uint8), np.ones((9, 9))) > 0
+    ]
+    if not len(colours) or np.percentile(colours.max(axis=1), 90) < 25:
+        return DARK
+    mean, contrast = colours.mean(axis=0), np.log(colours + 8.0).std(axis=0).max()
+    if contrast >= _LEAST_CONTRAST:
+        return None
+    if np.ptp(mean) < 0.3 * mean.max():
+        return "thick smoke or fog: let it clear, or wipe the lens"
+    return "red-out, or the lens is against tissue: draw the scope back, or wipe the lens"
+
+
+def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
+    if evidence.shown.mean() < (1 - _MOST_HIDDEN) * picture.field.mean():
+        return "instruments or smoke hide most of the picture"
+    lung = evidence.lung[evidence.shown]
+    if (lung > 0.5).mean() < _LEAST_LUNG:
+        return "no lung in view"
+    if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
+        return "lung and chest wall cannot be told apart in this picture: give its mask"
+    if evidence.edges.lengths @ evidence.edges.on_outline < _LEAST_OUTLINE:
+        return "the lung's edge is not in view: draw the scope back until the chest wall shows"
+    return None
+
+
+def fit_fault(hypothesis: Hypothesis) -> str | None:
+    apart = hypothesis.lost_outline > _MOST_LOST_OUTLINE or hypothesis.other_tissue > _MOST_OTHER_TISSUE
+    if apart or not hypothesis.cost <= _MOST_COST:
+        return "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung"
+    return None
+
+
+def advice_for(picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array) -> str:
+    """What this picture lacks most."""
+    edges = evidence.edges
+    if evidence.shown.mean() < 0.8 * picture.field.mean():
+        return "take the instruments out of the picture"
+    if edges.lengths @ ~edges.on_outline < 0.5:
+        count = len(thorax.lung_modes)
+        outer = np.flatnonzero(thorax.chest.ribbed(thorax.inflated[:count]) > 0.5)[::3]
+        normals = thorax.mesh.moved_to(thorax.inflated).vertex_normals()
+        fissures = outer[across_fissures(thorax.inflated[outer], normals[outer], thorax.labels[outer])[0]]
+        if len(fissures):
+            x, y, z = transformed(world_to_camera, thorax.vertices_for(weights)[fissures]).mean(axis=0)
+            if z > 0:
+                return f"point the scope further {_way(x, y)}, or draw it back, until a fissure shows"
+    if evidence.lung[evidence.shown].mean() > 0.65:
+        way = _way(*(edges.lengths * edges.on_outline @ edges.normals))
+        return f"point the scope further {way}, to show more of the lung's edge and the ribs"
+    return "draw the scope back, to show more of the lung's edge and fissures"
+
+
+def _way(x: float, y: float) -> str:
+    return ("right" if x > 0 else "left") if abs(x) > abs(y) else ("down" if y > 0 else "up")

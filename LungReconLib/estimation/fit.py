@@ -1,0 +1,66 @@
+"""Render and compare: Gauss-Newton steps on the camera, the lung and the wall, against one picture's evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from LungReconLib.core.camera import Scope
+from LungReconLib.core.geometry import Array
+from LungReconLib.estimation.evidence import Evidence
+from LungReconLib.estimation.terms import MARGIN, DepthTerm, Drawn, EdgeTerm, chest_term
+from LungReconLib.rendering.raster import rasterize
+from LungReconLib.shape.ports import Port
+from LungReconLib.shape.thorax import Thorax
+
+_NUDGE = 1e-3
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """An explanation of the picture. All but its unknowns are those from before its last step."""
+
+    port: Port
+    unknowns: Array  # the camera numbers, the thorax's unknowns and the depth's flaws, all in standard deviations
+    cost: float
+    information: Array  # its lower Cholesky factor
+    lost_outline: float
+    other_tissue: float
+
+    @property
+    def pose(self) -> Array:
+        return self.port.poses(self.unknowns[None, :6])[0]
+
+
+def pose_with_slopes(port: Port, unknowns: Array) -> tuple[Array, Array]:
+    poses = port.poses(unknowns[:6] + _NUDGE * np.eye(7, 6, -1))
+    return poses[0], (poses[1:] - poses[0]) / _NUDGE
+
+
+class Fit:
+    def __init__(self, thorax: Thorax, evidence: Evidence) -> None:
+        self.thorax, self.edges, self.depth = thorax, EdgeTerm(evidence), DepthTerm(evidence)
+        self.size = 6 + thorax.unknowns + self.depth.flaws.shape[1]
+        grid, matrix = evidence.grid, evidence.grid.matrix.copy()
+        matrix[:2, 2] += MARGIN
+        wide = Scope(grid.width + 2 * MARGIN, grid.height + 2 * MARGIN, matrix)
+        self._pinholes = {1: wide, 2: wide.resized(2 * wide.width, 2 * wide.height)}
+
+    def refined(self, port: Port, unknowns: Array, slacks: tuple[float, ...], scale: int = 1) -> Hypothesis:
+        """One step for each slack, which widens every tolerance for a start that is still far off."""
+        hypothesis = self._step(port, np.pad(unknowns, (0, self.size - len(unknowns))), slacks[0], scale)
+        for slack in slacks[1:]:
+            hypothesis = self._step(port, hypothesis.unknowns, slack, scale)
+        return hypothesis
+
+    def _step(self, port: Port, unknowns: Array, slack: float, scale: int) -> Hypothesis:
+        thorax, pinhole, (pose, slopes) = self.thorax, self._pinholes[scale], pose_with_slopes(port, unknowns)
+        mesh = thorax.shaped(unknowns[6 : 6 + thorax.unknowns])
+        raster = rasterize(mesh, pose, pinhole, thorax.backdrop)
+        drawn = Drawn(thorax, mesh, pose, slopes, raster, pinhole, scale, self.size)
+        edges, depth, _ = terms = self.edges(drawn, slack), self.depth(drawn, unknowns, slack), chest_term(drawn)
+        rows, residuals = np.concatenate([x.rows for x in terms]), np.concatenate([x.residuals for x in terms])
+        information = linalg.cholesky(rows.T @ rows + np.eye(self.size), lower=True, check_finite=False)
+        step = linalg.cho_solve((information, True), residuals.astype(np.float32) @ rows + unknowns, check_finite=False)
+        cost = sum(term.cost for term in terms) + unknowns @ unknowns / 2
+        return Hypothesis(port, unknowns - step, cost, information, edges.misfit, depth.misfit)

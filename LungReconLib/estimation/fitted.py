@@ -1,0 +1,117 @@
+"""Estimates by the default method: see, guess, fit, and say how sure."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from LungReconLib.core.camera import Scope, rolled
+from LungReconLib.core.estimate import Estimate, Refusal
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.uncertainty import Uncertainty
+from LungReconLib.estimation import doubts
+from LungReconLib.estimation.evidence import Evidence, evidence_from
+from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
+from LungReconLib.estimation.search import merged, search, shares_of
+from LungReconLib.learning.guessing import Guesser, Guesses
+from LungReconLib.learning.seeing import see
+from LungReconLib.learning.sight import PatientSight
+from LungReconLib.rendering.sketches import sketch_of
+from LungReconLib.scope.canvas import Picture, on_canvas
+from LungReconLib.shape.interior import Collapse
+from LungReconLib.shape.ports import Port, far_from
+from LungReconLib.shape.thorax import Thorax
+
+_DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
+_TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
+_MOST_RIVAL = 0.02
+_THREADS = ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """From simulated frames of this patient that training has not seen."""
+
+    scale: float = 1.0  # of covariances
+    most_elsewhere: float = np.inf  # the log odds of a far camera past which a frame is refused
+    frames: int = 0
+    error_mm: float = 0.0
+
+
+@dataclass(frozen=True)
+class Look:
+    """What the networks make of a picture."""
+
+    picture: Picture
+    evidence: Evidence
+    guesses: Guesses
+    elsewhere: float
+
+
+@dataclass(frozen=True)
+class FitEstimator:
+    collapse: Collapse
+    thorax: Thorax
+    ports: Sequence[Port]
+    sight: PatientSight
+    guesser: Guesser
+    calibration: Calibration
+    needs_masks = False
+
+    @property
+    def summary(self) -> str:
+        frames, error_mm = self.calibration.frames, self.calibration.error_mm
+        return f"On {frames} simulated frames, points in view were {error_mm:.0f} mm off on average."
+
+    def estimate(self, frame: Array, mask: Array | None, scope: Scope) -> Estimate | Refusal:
+        look, roll = self.look(on_canvas(frame, mask, scope)), 0.0
+        if isinstance(look, Look) and look.guesses.quarter_turns:
+            # The networks know upright pictures best, so the frame is turned and looked at again.
+            guess = look.guesses.tries[0]
+            roll = 90.0 * look.guesses.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
+            look = self.look(on_canvas(frame, mask, scope, roll))
+        return look if isinstance(look, Refusal) else self.fitted(look, roll)
+
+    def look(self, picture: Picture | None) -> Look | Refusal:
+        if picture is None:
+            return Refusal(doubts.DARK)
+        if reason := doubts.picture_fault(picture):
+            return Refusal(reason)
+        seen = see(self.sight, picture)
+        evidence = evidence_from(picture, seen, list(self.collapse.parts))
+        maps = evidence.lung, evidence.fissure, evidence.log_depth
+        guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))
+        return Look(picture, evidence, guesses, (seen.elsewhere + guesses.elsewhere) / 2)
+
+    def fitted(self, look: Look, roll: float = 0.0) -> Estimate | Refusal:
+        """The picture is that of a camera turned by `roll` from the scope."""
+        picture, evidence, thorax = look.picture, look.evidence, self.thorax
+        if reason := doubts.evidence_fault(picture, evidence):
+            return Refusal(reason)
+        if look.guesses.quarter_turns or look.elsewhere > self.calibration.most_elsewhere:
+            return Refusal(doubts.ELSEWHERE)
+        ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
+        with _THREADS.limit(limits=1, user_api="blas"):  # the matrices are too small to share out
+            fit = Fit(thorax, evidence)
+            found = search(fit, look.guesses.tries, ports)
+            best, covariance = merged(fit, found)
+        if reason := doubts.fit_fault(best):
+            return Refusal(reason)
+        rivals = [x.port is not best.port for x in found] & far_from([best.port], np.array([x.pose for x in found]))
+        if shares_of(found) @ rivals > _MOST_RIVAL:
+            return Refusal(doubts.AMBIGUOUS)
+        pose, spread = self._in_scope(best, covariance, roll)
+        weights = best.unknowns[6 : 6 + thorax.unknowns]
+        advice = doubts.advice_for(picture, evidence, thorax, weights, pose)
+        detail_mm = _DETAIL_MM * np.sqrt(self.calibration.scale)
+        uncertainty = Uncertainty(spread * self.calibration.scale, float(detail_mm), advice)
+        return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
+
+    def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
+        """The scope's own pose, and the covariance as `Uncertainty` has it."""
+        pose, slopes = (rolled(-roll) @ x for x in pose_with_slopes(best.port, best.unknowns))
+        twists, size = slopes @ np.linalg.inv(pose), 6 + self.thorax.components
+        change = np.eye(size)
+        change[:6, :6] = np.vstack([twists[:, [2, 0, 1], [1, 2, 0]].T, twists[:, :3, 3].T])
+        return pose, change @ covariance[:size, :size] @ change.T

@@ -1,0 +1,129 @@
+"""Training the default method for one patient, and calibrating its uncertainty."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.progress import Progress, counted
+from LungReconLib.core.settings import Settings
+from LungReconLib.core.structure import displaced
+from LungReconLib.core.uncertainty import CHI2_95
+from LungReconLib.estimation import doubts
+from LungReconLib.estimation.fitted import Calibration, FitEstimator, Look
+from LungReconLib.learning.guessing import train_guesser
+from LungReconLib.learning.lessons import Lessons, lessons_of, together
+from LungReconLib.learning.seeing import adapted_sight
+from LungReconLib.learning.training import History, Machine, seed_torch
+from LungReconLib.rendering.patient_stages import Shot, patient_pictures
+from LungReconLib.rendering.sketches import sketches_from
+from LungReconLib.scope.canvas import Picture
+from LungReconLib.shape.interior import Collapse
+from LungReconLib.shape.ports import Port, far_from, other_ports
+from LungReconLib.shape.thorax import Thorax
+
+T = TypeVar("T")
+
+_PASSING_FAR = 0.03  # the share of simulated far views that the networks may take for planned ones
+_ODDS = (-2.5, 0.0)
+
+
+def prepare(
+    collapse: Collapse,
+    thorax: Thorax,
+    ports: Sequence[Port],
+    examples: Sequence[Picture],
+    settings: Settings,
+    progress: Progress,
+) -> tuple[FitEstimator, dict[str, History]]:
+    """Every amount of work follows from `settings.pictures`."""
+    rng, machine, amount = np.random.default_rng(settings.seed), Machine.fastest(), settings.pictures
+    seed_torch(settings.seed)
+    others, own = other_ports(thorax.chest), [port for port in ports for _ in range(2)]
+    more = len(ports) ** 0.5  # each further view has less of its own, and all together have more
+
+    def simulated(
+        stage: str, work: Callable[[Port, int, np.random.Generator], T], shares: tuple[float, float]
+    ) -> list[T]:
+        """For the planned ports twice over, and then for the others."""
+        counts = [amount * shares[0] * more / len(own)] * len(own) + [amount * shares[1] / len(others)] * len(others)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+            results = pool.map(work, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
+            return list(counted(results, len(counts), stage, progress))
+
+    def sketches(port: Port, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        found, unknowns = sketches_from(thorax, port, count, rng)
+        if any(port is planned for planned in ports):
+            _check_view(port, len(found) >= count / 4)
+            return found, unknowns
+        return found[far_from(ports, port.poses(unknowns[:, :6]))], unknowns
+
+    def lessons(port: Port, count: int, rng: np.random.Generator) -> Lessons | None:
+        shots = list(patient_pictures(thorax, port, count, rng))
+        far = far_from(ports, np.array([shot.pose for shot in shots]).reshape(-1, 4, 4))
+        return lessons_of((shot.picture for shot in shots), far) if shots else None
+
+    drawn = simulated("Simulating views", sketches, (1.0, 0.8))
+    planned = [
+        (np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in zip(*[iter(drawn[: len(own)])] * 2)
+    ]
+    far = np.concatenate([x for x, _ in drawn[len(own) :]])
+    guesser, guessing = train_guesser(planned, far, max(round(amount * more / 18), 120), machine, progress)
+    del drawn, planned, far
+
+    taught = simulated("Simulating pictures", lessons, (0.11, 0.09))
+    near, away = (together(filter(None, part)) for part in (taught[: len(own)], taught[len(own) :]))
+    del taught
+    steps = max(round(amount * more / 30), 30)
+    sight, seeing = adapted_sight(near, away, lessons_of(examples) if examples else None, steps, machine, progress)
+
+    estimator = FitEstimator(collapse, thorax, ports, sight, guesser, Calibration())
+    shots = [x for port in others for x in patient_pictures(thorax, port, max(amount // 1000, 3), rng)]
+    odds = _most_elsewhere(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
+    estimator = replace(estimator, calibration=Calibration(most_elsewhere=odds))
+    shots = [x for port in ports for x in patient_pictures(thorax, port, max(amount // 200 // len(ports), 8), rng)]
+    calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress))
+    return replace(estimator, calibration=calibration), {"Seeing": seeing, "Guessing": guessing}
+
+
+def _check_view(port: Port, shows_edge: bool) -> None:
+    if not shows_edge:
+        raise InputError(
+            f"the collapsed lung's outline does not show from the view at {port.view.position.round().tolist()}. "
+            "Check that it is in the CT's RAS, that its position is at the chest wall, and that it faces the lung's "
+            "edge."
+        )
+
+
+def _most_elsewhere(estimator: FitEstimator, far: Iterable[Picture]) -> float:
+    looks = [look for look in (estimator.look(replace(x, mask=None)) for x in far) if isinstance(look, Look)]
+    odds = [look.elsewhere for look in looks if not doubts.evidence_fault(look.picture, look.evidence)]
+    return float(np.clip(np.quantile(odds, _PASSING_FAR) if odds else -np.inf, *_ODDS))
+
+
+def _calibrated(estimator: FitEstimator, shots: Iterable[Shot]) -> Calibration:
+    """Widens the regions until they hold 95% of the points in view. Real frames are harder, so it never narrows."""
+    labels = estimator.collapse.labels
+    points = labels.points(round(22 / labels.spacing.mean()))
+    modes, squares, errors = estimator.collapse.modes_at(points), [], []
+    for shot in shots:
+        look = estimator.look(replace(shot.picture, mask=None))
+        estimate = estimator.fitted(look) if isinstance(look, Look) else look
+        true = transformed(shot.pose, displaced(points, modes, np.append(1, shot.weights[: len(modes) - 1])))
+        seen = (true[:, 2] > 5) & (np.hypot(true[:, 0], true[:, 1]) < 0.7 * true[:, 2])
+        if isinstance(estimate, Estimate) and estimate.uncertainty and seen.any():
+            found = transformed(estimate.world_to_camera, displaced(points, modes, estimate.coefficients))[seen]
+            covariances = estimate.uncertainty.covariances(found, modes[1:, seen] @ estimate.world_to_camera[:3, :3].T)
+            misses = found - true[seen]
+            squares.append((misses * np.linalg.solve(covariances, misses[..., None])[..., 0]).sum(axis=1))
+            errors.append(np.linalg.norm(misses, axis=1).mean())
+    if not errors:
+        raise InputError("no simulated frame from the planned view could be answered. Plan a view of the lung's edge.")
+    scale = max(float(np.quantile(np.concatenate(squares), 0.95)) / CHI2_95, 1.0)
+    return replace(estimator.calibration, scale=scale, frames=len(errors), error_mm=float(np.mean(errors)))

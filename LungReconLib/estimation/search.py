@@ -1,0 +1,50 @@
+"""From the network's guesses to the explanations of a picture that hold up, and what they say together."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from LungReconLib.core.geometry import Array
+from LungReconLib.estimation.fit import Fit, Hypothesis
+from LungReconLib.learning.guessing import Guess
+from LungReconLib.shape.ports import Port
+
+_STARTS, _HOPS, _HOP_DEVIATIONS = 4, 6, 3.5
+_FROM_GUESS, _FROM_HOP, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
+_TEMPERATURE = 1.5  # costs are bumpy by about this much
+
+
+def search(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
+    """The best first. Every port's best guess is followed up, so that the ports compete."""
+    firsts = {guess.port: n for n, guess in reversed(list(enumerate(guesses)))}
+    starts = (guesses[n] for n in sorted({*range(_STARTS), *firsts.values()}))
+    found = [fit.refined(ports[guess.port], guess.unknowns, _FROM_GUESS) for guess in starts]
+    # Where the picture says little, the cost is a long and bumpy valley. Hops along it find its other hollows.
+    rng = np.random.default_rng(0)
+    for _ in range(_HOPS):
+        origin = found[rng.choice(len(found), p=shares_of(found, 2 * _TEMPERATURE))]
+        hop = linalg.solve_triangular(origin.information, rng.standard_normal(fit.size), trans="T", lower=True)
+        found += [fit.refined(origin.port, origin.unknowns + x * _HOP_DEVIATIONS * hop, _FROM_HOP) for x in (1, -1)]
+    return sorted(found, key=lambda hypothesis: hypothesis.cost)
+
+
+def shares_of(hypotheses: Sequence[Hypothesis], temperature: float = _TEMPERATURE) -> Array:
+    costs = np.array([hypothesis.cost for hypothesis in hypotheses])
+    weights = np.exp((costs.min() - costs) / temperature)
+    return weights / weights.sum()
+
+
+def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Array]:
+    """Their weighted mean, fitted once more at full resolution, and the covariance of its unknowns.
+
+    That is the fit's own, plus the scatter of the hypotheses about it.
+    """
+    best = hypotheses[0]
+    alike = [hypothesis for hypothesis in hypotheses if hypothesis.port is best.port]
+    shares, unknowns = shares_of(alike), np.array([hypothesis.unknowns for hypothesis in alike])
+    mean = fit.refined(best.port, shares @ unknowns, _POLISH, scale=2)
+    scatter = (unknowns - mean.unknowns) * np.sqrt(shares_of(alike, 2 * _TEMPERATURE))[:, None]
+    covariance = linalg.cho_solve((mean.information, True), np.eye(fit.size)) + scatter.T @ scatter
+    return replace(mean, cost=best.cost), covariance

@@ -1,0 +1,60 @@
+"""A frame on the canvas: the small pinhole picture that just takes in the scope's field."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.camera import Scope, rolled
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.roles import OUTSIDE_FIELD
+from LungReconLib.scope.field import lit_part
+from LungReconLib.scope.lens import pinhole_for, scope_for, spanning, to_pinhole
+
+CANVAS = (160, 128)
+_USUAL_FOV = 75.0
+_WIDEST = 1.4  # x/z and y/z. Further out, a pinhole picture spends its pixels on what the lens shows worst
+
+
+@dataclass(frozen=True)
+class Picture:
+    pinhole: Scope
+    colour: Array
+    field: Array
+    mask: Array | None = None
+    depth: Array | None = None  # of simulated pictures: along the camera's z, and 0 where unknown
+
+
+def rays_of(pinhole: Scope) -> tuple[Array, Array]:
+    """x/z of each column and y/z of each row, shaped to broadcast."""
+    (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
+    return (np.arange(pinhole.width) - cx)[None] / fx, (np.arange(pinhole.height) - cy)[:, None] / fy
+
+
+def halved(picture: Array) -> Array:
+    return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:
+    """As a camera sees it that is turned by `roll` degrees. None if the frame has no field to speak of."""
+    shown = lit_part(frame) if mask is None else lit_part(frame) & (mask != OUTSIDE_FIELD)
+    shades = shown.view(np.uint8) * np.uint8(255)
+    whole = pinhole_for(scope, *CANVAS)
+    pixels = np.argwhere(to_pinhole(shades, scope, whole) > 127)[:, ::-1]
+    if len(pixels) < 200:
+        return None
+    rays = transformed(rolled(roll), whole.back_projected(pixels.astype(float), 1.0))[:, :2].clip(-_WIDEST, _WIDEST)
+    pinhole = spanning(rays.min(axis=0) - 0.005, rays.max(axis=0) + 0.005, *CANVAS)
+    twice = pinhole.resized(2 * CANVAS[0], 2 * CANVAS[1])
+    colour, shades = (halved(to_pinhole(x, scope, twice, roll=roll)) for x in (frame, shades))
+    field = cv2.erode(shades, None) > 250  # clear of its rim
+    if field.mean() < 0.2:
+        return None
+    if mask is not None:
+        mask = np.where(field, to_pinhole(mask, scope, pinhole, labels=True, roll=roll), np.uint8(OUTSIDE_FIELD))
+    return Picture(pinhole, colour * field[..., None], field, mask)
+
+
+def example_on_canvas(frame: Array, mask: Array) -> Picture | None:
+    """An example teaches how lung and wall look, for which its scope's calibration hardly matters."""
+    return on_canvas(frame, mask, scope_for(frame, _USUAL_FOV))

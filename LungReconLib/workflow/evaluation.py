@@ -1,0 +1,171 @@
+"""The step `evaluate`: each patient of a cohort, estimated with what the others teach."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from LungReconLib.anatomy.lung import read_lung
+from LungReconLib.anatomy.segments import read_segmentation
+from LungReconLib.anatomy.transforms import read_transform
+from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.estimate import Estimate, Refusal
+from LungReconLib.core.progress import Progress, counted, silent
+from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.core.settings import Settings
+from LungReconLib.scope.calibration import read_scope, read_view
+from LungReconLib.scope.lens import scope_for
+from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask
+from LungReconLib.shape.followers import Followers
+from LungReconLib.shape.pairs import Pair
+from LungReconLib.workflow import cohorts
+from LungReconLib.workflow.model import layouts_digest
+from LungReconLib.workflow.patient import Estimator
+from LungReconLib.workflow.planning import Plan, plan_of
+from LungReconLib.workflow.registration import PairFiles, collapsed_lung
+from LungReconLib.workflow.report import (
+    MEAN,
+    NO_COLLAPSE,
+    OURS,
+    PAPER,
+    USED,
+    Findings,
+    Outcome,
+    claim_report,
+    write_report,
+)
+from LungReconLib.workflow.training import MAX_EXAMPLES, ExampleFiles, trained
+from LungReconLib.workflow.truth import Dye, Scan, Score, outline_px, used_in_theatre
+from LungReconLib.workflow.viewer import Viewer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Study:
+    cohort: Path
+    side: str
+    roles: Mapping[str, str] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+    patients: Sequence[str] = ()  # to be estimated; all without any
+
+
+def evaluate(study: Study, output: Path, progress: Progress = silent) -> list[list[str]]:
+    """Writes the report and its table. Returns the report's summary."""
+    files = cohorts.pairs_in(study.cohort)
+    if unknown := [name for name in study.patients if name not in files]:
+        raise InputError(f"{study.cohort}: has no patient {unknown[0]!r}. Check --patient.")
+    claim_report(output)
+    pairs, samples = cohorts.registered_cohort(files, study.side, study.roles, progress)
+    examples = {name: _examples_in(study.cohort / name) for name in files}
+    findings, names = Findings(study.side, study.settings), list(study.patients or files)
+    for name in counted(names, len(names), "Evaluating patients", progress):
+        others = [pair for other, pairs_of_files in examples.items() if other != name for pair in pairs_of_files]
+        try:
+            findings.outcomes[name] = _outcome(study, name, files[name], pairs[name], samples, others[:MAX_EXAMPLES])
+        except InputError as error:
+            findings.left_out[name] = str(error)
+            log.warning("Did not evaluate %s: %s", name, error)
+    if not findings.outcomes:
+        raise InputError(f"{study.cohort}: no patient could be evaluated. {next(iter(findings.left_out.values()))}")
+    return write_report(output, findings)
+
+
+def _pictures(folder: Path) -> dict[str, Path]:
+    return pictures_in(folder) if folder.is_dir() else {}
+
+
+def _examples_in(folder: Path) -> ExampleFiles:
+    frames = _pictures(folder / "frames")
+    return [(frames[name], mask) for name, mask in _pictures(folder / "masks").items() if name in frames]
+
+
+def _outcome(
+    study: Study, name: str, files: PairFiles | str, pair: Pair | str, samples: cohorts.Samples, examples: ExampleFiles
+) -> Outcome:
+    folder = study.cohort / name
+    frames, masks, cts = _pictures(folder / "frames"), _pictures(folder / "masks"), cohorts.scans_named(folder, "ct")
+    if len(cts) != 1 or not (frames or isinstance(pair, Pair)):
+        raise InputError(pair if isinstance(pair, str) else f"{folder}: needs one ct.*.")
+    models = {layout: shape for layout, (shape, _) in cohorts.models_from(samples, without=name).items()}
+    if not models:
+        raise InputError(f"without {name}, the cohort has under {cohorts.PAIRS[0]} usable pairs.")
+    lung, scan = read_lung(cts, study.side, study.roles)[0], None
+    with concerning(cts[0]):
+        plans = {PAPER: plan_of(lung, models, None, "paper"), OURS: plan_of(lung, models, None, Settings.method)}
+    plans = {NO_COLLAPSE: plans[OURS], MEAN: plans[OURS], **plans}
+    if isinstance(files, PairFiles) and isinstance(pair, Pair):
+        to_ct = read_transform(files.transform) if files.transform else None
+        collapsed = collapsed_lung(lung, read_segmentation([files.cbct], study.roles), to_ct)
+        scan = Scan(plans[OURS].nodule_centres, collapsed, pair)
+    view_files, dye_files = cohorts.named(folder, "view"), cohorts.named(folder, "dye")
+    view = read_view(view_files[0]) if view_files else plans[OURS].proposed_view()
+    dye = Dye.read(dye_files[0]) if dye_files else None
+    outcome = Outcome(layouts_digest(models), list(lung.nodules), scan.sources if scan else {})
+    blind = {
+        NO_COLLAPSE: Estimate(np.zeros(1), view.world_to_camera()),
+        MEAN: Estimate(np.ones(1), view.world_to_camera()),
+    }
+    if not frames:
+        outcome.scores[""] = {method: _score(plans[method], estimate, scan) for method, estimate in blind.items()}
+        return outcome
+
+    optics = _scope_in(folder)
+    methods = {
+        method: _trained(plans[method], optics, view, examples, study.settings, method) for method in (PAPER, OURS)
+    }
+    viewers = {method: _viewer(name, plan, lobes_only=True) for method, plan in plans.items()}
+    used = used_in_theatre(folder, scan)
+    for frame_name, path in frames.items():
+        frame = read_frame(path)
+        with concerning(path):
+            scope = scope_for(frame, optics)
+        mask = read_mask(masks[frame_name], frame) if frame_name in masks else None
+        # The mask is truth here, so no method is given it.
+        results = {**blind, **{method: x.estimate(frame, None, scope) for method, x in methods.items()}}
+        scores = outcome.scores[frame_name] = {}
+        for method, result in results.items():
+            scores[method] = _score(plans[method], result, scan)
+            if isinstance(result, Estimate):
+                outline = None if mask is None else outline_px(viewers[method].mask(frame, scope, result), mask)
+                miss = dye.miss_mm(frame_name, scope, plans[method].collapse, result) if dye else None
+                scores[method] = replace(scores[method], outline_px=outline, dye_mm=miss)
+        scores |= {USED: used[frame_name]} if frame_name in used else {}
+        if not outcome.overlays and isinstance(results[OURS], Estimate):
+            for method in (PAPER, OURS):
+                if isinstance(result := results[method], Estimate):
+                    outcome.add_overlay(
+                        f"{method}, frame {frame_name}", _viewer(name, plans[method]).overlay(frame, scope, result)
+                    )
+    return outcome
+
+
+def _scope_in(folder: Path) -> Scope:
+    if not (found := cohorts.named(folder, "scope")):
+        raise InputError(f"{folder}: has frames and no scope.yaml. Put the scope's calibration beside them.")
+    return read_scope(found[0])
+
+
+def _trained(
+    plan: Plan, optics: Scope, view: View, examples: ExampleFiles, settings: Settings, method: str
+) -> Estimator:
+    settings = replace(settings, method="paper" if method == PAPER else Settings.method)
+    return trained(plan, optics, [view], examples, settings, silent)[0]
+
+
+def _viewer(label: str, plan: Plan, lobes_only: bool = False) -> Viewer:
+    meshes = {name: mesh for name, mesh in plan.meshes.items() if name in LOBE_LABELS or not lobes_only}
+    structures = Followers(meshes, plan.collapse).structures
+    return Viewer(label, plan.lung.side, plan.collapse, structures, plan.nodule_centres, {}, {})
+
+
+def _score(plan: Plan, result: Estimate | Refusal, scan: Scan | None) -> Score:
+    if isinstance(result, Refusal):
+        return Score(result.reason)
+    if scan is None:
+        return Score()
+    nodules = scan.nodule_scores(plan.nodule_centres, plan.collapse, result)
+    return Score(nodules=nodules, surface_mm=scan.surface_mm(plan.collapse, result))
