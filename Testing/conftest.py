@@ -10,6 +10,8 @@ from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.cli.main import main
+from LungReconLib.core.camera import View
+from LungReconLib.scope.calibration import write_view
 from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -64,6 +66,23 @@ def patient(tmp_path_factory, case, cohort, model):
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--model", model, "--examples", cohort]
     words += ["--scope", case / "scope.yaml", "--view", case / "view.json", "--range", "narrow", "-o", path]
     assert main([*map(str, words), "--method", "paper", "--pictures", "5000"]) == 0
+    return path
+
+
+@pytest.fixture(scope="session")
+def views(tmp_path_factory, case):
+    """The case's view, and one from a high port towards the base."""
+    second = tmp_path_factory.mktemp("views") / "base.json"
+    write_view(second, View(np.array([118.0, 0, 30]), np.array([80.0, -5, -50]), np.array([1.0, 0, 0])))
+    return case / "view.json", second
+
+
+@pytest.fixture(scope="session")
+def fitted(tmp_path_factory, case, views):
+    """By the default method, with no cohort and no example: the phantom's frames have a look that it never met."""
+    path = tmp_path_factory.mktemp("fitted") / "case-2"
+    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml", "--pictures", 3000]
+    assert main([*map(str, words), "--view", str(views[0]), "--view", str(views[1]), "-o", str(path)]) == 0
     return path
 
 

@@ -39,7 +39,7 @@ def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
         return "instruments or smoke hide most of the picture"
     lung = evidence.lung[evidence.shown]
     if (lung > 0.5).mean() < _LEAST_LUNG:
-        return "no lung in view"
+        return "no lung in view: if the lens is against tissue, draw the scope back"
     if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
         return "lung and chest wall cannot be told apart in this picture: give its mask"
     if evidence.edges.lengths @ evidence.edges.on_outline < _LEAST_OUTLINE:

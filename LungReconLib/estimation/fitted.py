@@ -15,8 +15,7 @@ from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
 from LungReconLib.estimation.search import merged, search, shares_of
 from LungReconLib.learning.guessing import Guesser, Guesses
-from LungReconLib.learning.seeing import see
-from LungReconLib.learning.sight import PatientSight
+from LungReconLib.learning.seeing import Eyes
 from LungReconLib.rendering.sketches import sketch_of
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.shape.interior import Collapse
@@ -54,7 +53,7 @@ class FitEstimator:
     collapse: Collapse
     thorax: Thorax
     ports: Sequence[Port]
-    sight: PatientSight
+    eyes: Eyes
     guesser: Guesser
     calibration: Calibration
     needs_masks = False
@@ -78,7 +77,7 @@ class FitEstimator:
             return Refusal(doubts.DARK)
         if reason := doubts.picture_fault(picture):
             return Refusal(reason)
-        seen = see(self.sight, picture)
+        seen = self.eyes.see(picture)
         evidence = evidence_from(picture, seen, list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
         guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))

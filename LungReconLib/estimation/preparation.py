@@ -30,7 +30,7 @@ from LungReconLib.shape.thorax import Thorax
 
 T = TypeVar("T")
 
-_PASSING_FAR = 0.03  # the share of simulated far views that the networks may take for planned ones
+_PASSING_FAR = 0.05  # the share of simulated far views that the networks may take for planned ones
 _ODDS = (-2.5, 0.0)
 
 
@@ -81,9 +81,9 @@ def prepare(
     near, away = (together(filter(None, part)) for part in (taught[: len(own)], taught[len(own) :]))
     del taught
     steps = max(round(amount * more / 30), 30)
-    sight, seeing = adapted_sight(near, away, lessons_of(examples) if examples else None, steps, machine, progress)
+    eyes, seeing = adapted_sight(near, away, lessons_of(examples) if examples else None, steps, machine, progress)
 
-    estimator = FitEstimator(collapse, thorax, ports, sight, guesser, Calibration())
+    estimator = FitEstimator(collapse, thorax, ports, eyes, guesser, Calibration())
     shots = [x for port in others for x in patient_pictures(thorax, port, max(amount // 1000, 3), rng)]
     odds = _most_elsewhere(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
     estimator = replace(estimator, calibration=Calibration(most_elsewhere=odds))

@@ -23,7 +23,7 @@ _SURFACE_MM = 1.0  # how far a real surface is from any that the model can take
 _EDGE_NOISE, _EDGE_SPAN, _FAR_EDGE = 0.006, 0.2, 0.25
 _UNSEEN_FISSURE = 0.15  # a closed fissure hardly shows, so one that is drawn and not seen counts for little
 _DEPTH_NOISE, _LUNG_AREA, _WALL_AREA = 0.015, 0.007, 0.014
-_GAIN, _OFFSET, _WAVE, _WAVES = 0.15, 0.15, 0.1, 6  # the flaws of the network's log depth
+_GAIN, _OFFSET, _WAVE, _WAVES = 0.15, 0.2, 0.13, 6  # the flaws of the network's log depth
 _OTHER_TISSUE = 4.0  # the cost where lung is drawn and wall is seen, or the other way round
 _PAST_RIBS_MM, _RIB_STIFFNESS = 3.0, 0.2
 

@@ -15,7 +15,7 @@ from LungReconLib.estimation.fitted import Calibration, FitEstimator
 from LungReconLib.estimation.paper import PaperEstimator
 from LungReconLib.learning.guessing import Guesser
 from LungReconLib.learning.paper import PaperNetworks
-from LungReconLib.learning.sight import PatientSight
+from LungReconLib.learning.seeing import Eyes
 from LungReconLib.learning.weights import bundle, load_weights, weights_of
 from LungReconLib.rendering.contours import Sampling
 from LungReconLib.shape.chest import Chest
@@ -102,17 +102,17 @@ def _collapse(archive: Archive) -> Collapse:
 
 def _fit_archive(estimator: FitEstimator) -> Archive:
     ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.ports]
-    weights = weights_of(bundle({"sight": estimator.sight, "guesser": estimator.guesser}))
+    weights = weights_of(bundle({"eyes": estimator.eyes, "guesser": estimator.guesser}))
     return Archive({"ports": ports, "calibration": asdict(estimator.calibration)}, {}, weights)
 
 
 def _fit_estimator(archive: Archive) -> FitEstimator:
     manifest, collapse = archive.manifest, _collapse(archive)
     ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
-    sight, guesser = PatientSight(), Guesser(len(ports))
-    load_weights(bundle({"sight": sight, "guesser": guesser}), archive.weights)
+    eyes, guesser = Eyes(), Guesser(len(ports))
+    load_weights(bundle({"eyes": eyes, "guesser": guesser}), archive.weights)
     thorax = Thorax.of(collapse, Chest.around(collapse.labels, manifest["side"]))
-    return FitEstimator(collapse, thorax, ports, sight, guesser, Calibration(**manifest["calibration"]))
+    return FitEstimator(collapse, thorax, ports, eyes, guesser, Calibration(**manifest["calibration"]))
 
 
 def _paper_archive(estimator: PaperEstimator) -> Archive:

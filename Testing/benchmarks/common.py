@@ -34,8 +34,9 @@ def model_for(side, work):
     return model
 
 
-def training_words(name, model):
+def training_words(name, model, method="paper"):
     """As thorax-bench's run.py trains for its paper rows."""
     case, side = BENCH / "cases" / name, truth_of(name)["side"]
     words = ["train", case / "ct.seg.nrrd", "--side", side, "--scope", case / "scope.yaml", "--model", model]
+    words += ["--method", method]
     return [*words, "--view", case / "view.json", "--range", "narrow", "--examples", BENCH / "cohort" / side]

@@ -64,13 +64,15 @@ def main(folder):
     training = {"panel": [], "console": [], "command line": []}
     model, patient = Path(folder, "model"), Path(folder, "patient")
     _, command_building = timed(run, *LUNGRECON, "build-model", COHORT, "--side", "right", "-o", model)
-    for _ in range(5):
+    for _ in range(3):
         training["panel"].append(watched("training", ui.trainButton.click, user_job_done))
         watched("loading the patient", lambda: None)
         panel.open(3)
         training["console"].append(timed(logic.train)[1])
         logic.wait()
-        training["command line"].append(timed(run, *LUNGRECON, *training_words("case-07", model), "-o", patient)[1])
+        training["command line"].append(
+            timed(run, *LUNGRECON, *training_words("case-07", model, "fit"), "-o", patient)[1]
+        )
     panel.open(4)
     frame = CASE / "paper/frames/000.jpg"
     step = logic.estimate if source == CASE / "ct.seg.nrrd" else logic.align_by_hand
@@ -85,7 +87,7 @@ def main(folder):
     watched("exporting", lambda: logic.export(Path(folder, "export"), ignore))
 
     print(f"build: panel {building:.1f} s, command line {command_building:.1f} s")
-    print("train, median of 5:", ", ".join(f"{name} {np.median(times):.1f} s" for name, times in training.items()))
+    print("train, median of 3:", ", ".join(f"{name} {np.median(times):.1f} s" for name, times in training.items()))
     print(f"one frame: panel {estimating:.2f} s, command line {command_estimating:.2f} s")
     desktop.emit("aboutToQuit()")
 

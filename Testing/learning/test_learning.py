@@ -1,3 +1,5 @@
+from itertools import islice
+
 import cv2
 import numpy as np
 import pytest
@@ -6,11 +8,22 @@ from support.projection import pixel_of
 from torch import nn
 
 from LungReconLib.core.camera import Scope, View
+from LungReconLib.learning import pretraining
 from LungReconLib.learning.augmentation import strip_of
+from LungReconLib.learning.guessing import Guesser
+from LungReconLib.learning.lessons import features_of, lessons_of, sight_losses, view_loss
 from LungReconLib.learning.losses import ShapeLoss, perspective_matrix, translation_losses
 from LungReconLib.learning.networks import Regressor, Translator, colour_features, contour_features
 from LungReconLib.learning.observation import observe_example
+from LungReconLib.learning.optimisers import Muon
+from LungReconLib.learning.seeing import Eyes
+from LungReconLib.learning.sight import PatientSight
 from LungReconLib.rendering.contours import Sampling
+from LungReconLib.rendering.phantom_stages import phantom_pictures
+from LungReconLib.scope.calibration import read_scope
+from LungReconLib.scope.canvas import example_on_canvas, on_canvas
+from LungReconLib.scope.pictures import read_frame, read_mask
+from LungReconLib.workflow.pretraining import pretrain
 
 PINHOLE = Scope(180, 120, np.array([[90.0, 0, 96.3], [0, 105, 55.1], [0, 0, 1]]))
 SAMPLING = Sampling(View(np.zeros(3), np.array([0.0, 10, 100]), np.array([0.0, -1, 0])), np.full(6, 12.0))
@@ -86,6 +99,46 @@ def test_a_training_step_keeps_every_tensor_on_its_device():
     total = sum(loss(estimated, estimated.detach()).values()) + sum(translation_losses(logits, *code, logits).values())
     total.backward()
     assert total.device == device
+
+
+def test_the_default_methods_training_keeps_every_tensor_on_its_device():
+    device, picture = torch.device("meta"), example_on_canvas(*example())
+    batch = lessons_of([picture] * 2).to(device).drawn(4, mirroring=True)
+    network = PatientSight().to(device)
+    maps, elsewhere = network.all_outputs(features_of(batch))
+    total = sum(sight_losses(maps, batch).values()) + view_loss(elsewhere, batch)
+    Muon(network, fused=False, dtype=torch.float32).descend(total, 1e-3)
+    assert total.device == Guesser(2).to(device)(torch.zeros(4, 4, 32, 32, device=device))[3].device == device
+
+
+def test_pretraining_ends_the_same_after_an_interruption(tmp_path, monkeypatch):
+    pictures = list(islice(phantom_pictures(np.random.default_rng(0)), 8))
+    monkeypatch.setattr(pretraining, "phantom_pictures", lambda rng: rng.permutation(pictures)[:6])
+    monkeypatch.setattr(pretraining, "_STEPS_PER_ROUND", 2)
+
+    def interrupt(step):
+        if step.done == 1:
+            raise KeyboardInterrupt
+
+    pretrain(2, 5, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        pretrain(2, 5, tmp_path / "resumed", interrupt)
+    rounds = []
+    pretrain(2, 5, tmp_path / "resumed", lambda step: rounds.append(step.done))
+    assert rounds == [0, 2]
+    assert (tmp_path / "resumed").read_bytes() == (tmp_path / "whole").read_bytes()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["resumed", "whole"]
+
+
+def test_the_shipped_network_outlines_a_look_that_it_never_met(case):
+    """The phantom's frames come from another renderer than the pictures that it learned from."""
+    network, scope = Eyes(), read_scope(case / "scope.yaml")
+    for name in ("000", "005"):
+        frame = read_frame(case / f"frames/{name}.jpg")
+        picture = on_canvas(frame, read_mask(case / f"masks/{name}.png", frame), scope)
+        seen, mask = network.see(picture), picture.mask[::2, ::2]
+        assert ((seen.kinds[..., 1] > 0.5) == (mask > 0))[mask < 254].mean() > 0.96
+        assert np.median(seen.log_depth[mask == 0]) > np.median(seen.log_depth[mask == 1])
 
 
 def test_exposure_does_not_change_the_colour_features():

@@ -1,6 +1,7 @@
 """The real module in the stand-in desktop, with real workers."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -69,8 +70,18 @@ def open_panel(desktop, logic):
         user.widget.parent.hide()
 
 
-def plan(logic, case, model):
-    logic.open_model(model)
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests that press the button or run the manual's example, which leave the amount of work as it is."""
+    from LungReconLib.panel.steps import Steps
+
+    train = Steps.train
+    monkeypatch.setattr(
+        Steps, "train", lambda self, examples, settings: train(self, examples, replace(settings, pictures=1500))
+    )
+
+
+def plan(logic, case):
     logic.set_scope(case / "scope.yaml")
     logic.open_view(case / "view.json")
     logic.confirm_view()
@@ -78,8 +89,9 @@ def plan(logic, case, model):
 
 @pytest.fixture
 def planned(logic, case, model):
+    logic.open_model(model)
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
-    plan(logic, case, model)
+    plan(logic, case)
     return logic
 
 
@@ -87,10 +99,11 @@ def planned(logic, case, model):
 def saved_scene(desktop, case, model, cohort, tmp_path_factory):
     """A trained patient with an estimate, and that estimate."""
     logic, path = desktop.module.LungReconLogic(), tmp_path_factory.mktemp("scene") / "case.mrb"
+    logic.open_model(model)
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
     logic.add_nodule("S6 <b>$1|2$", [85, -50, -40], diameter_mm=8, margin_mm=10)
-    plan(logic, case, model)
-    logic.train(cohort, "narrow", pictures=2000)
+    plan(logic, case)
+    logic.train(cohort, "narrow", pictures=1500)
     result = logic.estimate(case / "frames/001.jpg")
     logic.show_overlay()
     logic.store.state.section = 4

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import slicer
@@ -9,6 +11,8 @@ from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import affine, transformed
+from LungReconLib.core.settings import Settings
+from LungReconLib.scope.calibration import read_view
 
 
 def under(scene, node, matrix):
@@ -117,6 +121,7 @@ def test_a_model_is_built_from_pairs_in_the_scene(open_panel, desktop, cohort):
     for n in (1, 3):
         assert not user.ui.buildPairsButton.enabled
         user.choose(user.ui.pairCtCombo, f"=ct {n}")
+        assert n == 3 or user.ui.addPairButton.toolTip == "Choose a CT and its cone-beam CT."
         user.choose(user.ui.pairCbctCombo, f"=cbct {n}")
         user.press("addPairButton")
     user.press("buildPairsButton")
@@ -138,7 +143,7 @@ def test_steps_out_of_order_say_what_is_missing(logic, case):
     with pytest.raises(InputError, match="step 1"):
         logic.train()
     logic.set_patient(case / "ct.seg.nrrd")
-    with pytest.raises(InputError, match="collapse model"):
+    with pytest.raises(InputError, match="calibration"):
         logic.estimate(case / "frames/000.jpg")
 
 
@@ -154,8 +159,14 @@ def test_the_3d_views_camera_becomes_a_port_in_the_chest_wall(planned, desktop, 
     assert not planned.status.view_confirmed
 
 
-def test_sample_data_brings_the_phantom_and_a_real_patient_keeps_nothing_of_it(open_panel, desktop, case):
+def test_after_the_sample_a_real_patient_has_the_users_settings_and_none_of_the_phantoms(
+    open_panel, desktop, case, model
+):
     user = open_panel()
+    logic = user.panel.logic
+    logic.open_model(model)
+    logic.set_scope(70)
+    field = logic.store.get("field")
     (source,) = desktop.samples
     source["customDownloader"](source)
     user.settle()
@@ -166,4 +177,63 @@ def test_sample_data_brings_the_phantom_and_a_real_patient_keeps_nothing_of_it(o
     user.press("loadFilesButton", [case / "ct.seg.nrrd"])
     state = user.panel.logic.store.state
     assert user.states()[0].startswith("✓ ct")
-    assert not (state.cohort or state.examples or state.optics or state.view)
+    assert not (state.cohort or state.examples or logic.status.view_confirmed)
+    assert (state.optics["optics"], state.model["name"], state.camera_range) == (70, "right.model", "wide")
+    assert logic.store.nodes("field") == [field] and logic.store.get("model")
+
+
+def test_without_a_cohort_the_collapse_is_simulated_and_an_own_scan_centres_it(
+    open_panel, desktop, case, phantom, tmp_path
+):
+    segments, to_ct = phantom.cone_beam()
+    write_segmentation(tmp_path / "today.seg.nrrd", segments)
+    user = open_panel()
+    user.press("loadFilesButton", [case / "ct.seg.nrrd"])
+    user.press("patientNextButton")
+    assert user.states()[1] == "✓ simulated"
+    true = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
+
+    def miss():
+        return np.linalg.norm(
+            slicer.util.arrayFromModelPoints(desktop.scene.GetFirstNodeByName("tumor")).mean(axis=0) - true
+        )
+
+    simulated = miss()
+    under(desktop.scene, slicer.util.loadSegmentation(str(tmp_path / "today.seg.nrrd")), to_ct)
+    user.ui.coneBeamCheck.setChecked(True)
+    user.settle()
+    user.choose(user.ui.coneBeamCombo, "today")
+    user.press("coneBeamButton")
+    assert user.states()[1] == "✓ simulated, own scan"
+    assert miss() < 2 < simulated < np.linalg.norm(true - phantom.nodule_centre)
+    user.press("noConeBeamButton")
+    assert miss() == pytest.approx(simulated)
+
+
+def test_kept_views_go_to_the_training(planned, open_panel, views):
+    user = open_panel()
+    user.press("header3")
+    user.press("keepViewButton")
+    planned.open_view(views[1])
+    planned.confirm_view()
+    assert user.states()[2] == "✓ confirmed, with 1 kept"
+    request = next(x for x in planned._steps.train(None, Settings()) if x and x.step == "train")
+    assert [view.position for view in request.arguments["views"]] == pytest.approx(
+        np.array([read_view(path).position for path in views])
+    )
+    key = planned.status.training_key
+    user.panel.sections[2].kept.rows[0][1].click()
+    assert user.states()[2] == "✓ confirmed"
+    assert planned.status.training_key != key
+
+
+def test_a_cohort_is_evaluated_from_the_panel(open_panel, cohort, tmp_path):
+    for name in ("patient-1", "patient-3", "patient-4"):
+        shutil.copytree(cohort / name, tmp_path / "cohort" / name, ignore=shutil.ignore_patterns("frames", "masks"))
+    user = open_panel()
+    user.panel.logic.set_side("right")
+    user.press("header2")
+    user.press("chooseCohortButton", tmp_path / "cohort")
+    user.press("evaluateButton", tmp_path / "study.html")
+    assert "Mean collapse" in (tmp_path / "study.html").read_text(encoding="utf-8")
+    assert "study.html" in user.message

@@ -37,7 +37,7 @@ def training(launcher, planned, open_panel, desktop):
     user = open_panel()
     user.press("header4")
     user.press("trainButton", wait=False)
-    desktop.run_until(lambda: "VAE" in user.ui.progressLabel.text)
+    desktop.run_until(lambda: "Simulating" in user.ui.progressLabel.text)
     process = psutil.Process(planned.session.jobs.asked[0].process.pid)
     user.processes = [process, *process.children()]
     assert len(user.processes) == 2
@@ -55,7 +55,7 @@ def test_a_worker_that_dies_gives_a_message_and_the_next_run_works(training, pla
     training.processes[1].kill()
     training.settle()
     assert "stopped unexpectedly" in training.message
-    planned.train(pictures=200)
+    planned.train(pictures=200, method="paper")
     assert training.states()[3] == "✓ trained, needs masks"
 
 

@@ -49,7 +49,7 @@ def test_a_saved_scene_reopens_with_everything_in_place(reopened, saved_scene, o
     assert reopened.session.jobs.warm is None, "it opens without a worker"
     assert reopened.result()["points"].keys() == {"tumor", "S6 <b>$1|2$"}
     assert reopened.result()["points"]["tumor"] == pytest.approx(before["points"]["tumor"], abs=0.01)
-    assert {"tumor", "margin of tumor", "upper lobe", "backdrop"} <= in_scope_view(desktop.scene)
+    assert {"tumor", "margin of tumor", "95% region of tumor", "upper lobe", "backdrop"} <= in_scope_view(desktop.scene)
     assert captions(desktop.scene)[0] == "Case 7, right lung. Research use only"
     user = open_panel()
     assert user.states()[:5] == ["✓ Case 7, right lung", "✓ 5 right lungs", "✓ confirmed", "✓ trained", "✓ frame 001"]
@@ -95,12 +95,37 @@ def test_every_change_of_the_anatomy_outdates_the_training(reopened, desktop, ch
 
 def test_a_colour_or_a_margin_does_not(reopened, desktop):
     reopened.store.get("segmentation").GetSegmentation().GetNthSegment(1).SetColor(0, 1, 1)
-    reopened.change_nodule("tumor", margin_mm=12)
+    reopened.change_nodule("tumor", margin_mm=30)
     assert "margin of tumor" not in in_scope_view(desktop.scene)
     reopened.wait()
     assert reopened.status.trained
-    assert reopened.measurements()["tumor"]["margin_mm"] == 12
+    assert reopened.measurements()["tumor"]["margin_mm"] == 30
     assert "margin of tumor" in in_scope_view(desktop.scene)
+
+
+def test_a_region_wider_than_the_margin_stands_alone_and_a_hand_adjustment_has_none(reopened, desktop, tmp_path):
+    def about_tumor():
+        return {name for name in in_scope_view(desktop.scene) if "tumor" in name}
+
+    region, tumor = (
+        slicer.util.arrayFromModelPoints(desktop.scene.GetFirstNodeByName(x)) for x in ("95% region of tumor", "tumor")
+    )
+    assert region.mean(axis=0) == pytest.approx(tumor.mean(axis=0), abs=0.5)
+    radius = reopened.measurements()["tumor"]["region_mm"]
+    assert np.linalg.norm(region - region.mean(axis=0), axis=1).max() == pytest.approx(radius, rel=0.02)
+    reopened.change_nodule("tumor", margin_mm=radius - 1)
+    reopened.wait()
+    assert about_tumor() == {"95% region of tumor"}
+    assert not reopened.measurements()["tumor"]["drawn"]
+    assert "tumor" not in [
+        x.GetNthControlPointLabel(n)
+        for x in [reopened.store.get("nodule centres")]
+        for n in range(x.GetNumberOfControlPoints())
+    ]
+    assert any("To narrow it" in line for line in captions(desktop.scene))
+    assert not (reopened.export(tmp_path) / "tumor.stl").exists()
+    reopened.adjust(right=1)
+    assert about_tumor() == {"tumor", "margin of tumor"}
 
 
 def test_other_models_stay_out_of_the_scope_view_and_in_the_others(reopened, desktop):
@@ -113,7 +138,7 @@ def test_other_models_stay_out_of_the_scope_view_and_in_the_others(reopened, des
 
 
 def test_a_refused_frame_has_no_overlay_until_it_is_aligned_by_hand(reopened, desktop, case):
-    frame = nodes.add_frame(desktop.scene, "turned", np.array(Image.open(case / "frames/000.jpg"))[::-1].copy())
+    frame = nodes.add_frame(desktop.scene, "dark", np.array(Image.open(case / "frames/000.jpg")) // 40)
     assert reopened.estimate(frame)["status"] == "refused"
     assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"}
     assert "Refused" in captions(desktop.scene)[2]

@@ -10,7 +10,7 @@ from LungReconLib.scope.calibration import read_view
 
 
 def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
-    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon
+    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon, brief_training
 ):
     user, scene = open_panel(), desktop.scene
     ui, logic = user.ui, user.panel.logic
@@ -62,8 +62,8 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     user.press("examplesButton", cohort)
     user.choose(ui.rangeCombo, ui.rangeCombo.itemText(1))
     user.press("trainButton", wait=False)
-    desktop.run_until(lambda: "Training the CNN, about" in ui.progressLabel.text)
-    assert 50 < ui.progressBar.value < 100
+    desktop.run_until(lambda: "Learning to see, about" in ui.progressLabel.text)
+    assert 40 < ui.progressBar.value < 100
     assert plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() > 30
     assert not ui.trainButton.enabled
     user.settle()
@@ -74,6 +74,8 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     estimated = logic.result()["points"]["tumor"]
     assert np.linalg.norm(estimated - truth) < 8
     assert "under the pleura" in ui.resultLabel.text
+    assert f"95% within {np.ceil(logic.measurements()['tumor']['region_mm']):.0f} mm" in ui.resultLabel.text
+    assert "calibrated on simulations" in ui.resultLabel.text
     rows = {box.text: (box, slider) for box, slider in user.panel.sections[4].structures.rows}
     rows["veins"][0].setChecked(False)
     rows["arteries"][1].setValue(20)
@@ -88,6 +90,7 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     right.setSliderDown(False)
     assert logic.result()["points"]["tumor"] == pytest.approx(np.add(estimated, [-5, 0, 0]), abs=0.01)
     assert logic.result()["adjusted_by_hand"]
+    assert "covariances" not in logic.result()
     user.press("undoButton")
     assert logic.result()["points"]["tumor"] == estimated
     user.press("keepButton", tmp_path / "examples")
@@ -102,7 +105,7 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
         user.press("exportButton", tmp_path / "out")
     assert sorted(folder.name for folder in (tmp_path / "out").iterdir()) == ["Case 7 002", "Case 7 002 2"]
     folder = tmp_path / "out/Case 7 002"
-    assert {"overlay.png", "tumor.stl", "margin of tumor.stl", "upper lobe.stl"} <= {
+    assert {"overlay.png", "tumor.stl", "margin of tumor.stl", "upper lobe.stl", "95_ region of tumor.stl"} <= {
         file.name for file in folder.iterdir()
     }
     exported = json.loads((folder / "estimates.json").read_text())
@@ -114,10 +117,13 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     user.press("savePatientButton", tmp_path / "case.patient")
     lungrecon("estimate", tmp_path / "case.patient", case / "frames/002.jpg", "--no-overlay", "-o", tmp_path / "cli")
     assert json.loads((tmp_path / "cli/estimates.json").read_text())["frames"] == exported["frames"]
+    assert np.allclose(exported["frames"][0]["covariances"]["tumor"], logic.result()["covariances"]["tumor"])
     assert [state[:1] for state in user.states()[:5]] == ["✓"] * 5
 
 
-def test_the_console_example_in_the_docs_runs(logic, desktop, case, cohort, model, tmp_path, monkeypatch, request):
+def test_the_console_example_in_the_docs_runs(
+    logic, desktop, case, cohort, model, tmp_path, monkeypatch, request, brief_training
+):
     for name, target in {
         "cohort": cohort,
         "right.model": model,

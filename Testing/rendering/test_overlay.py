@@ -20,8 +20,10 @@ def ball(role, centre, radius):
 
 
 def drawn(*structures, points=None):
-    overlay = Overlay([ball("lower", [20, 20, 130], 90), *structures], SCOPE)
-    return overlay.drawn(FRAME, Estimate(np.ones(1), np.eye(4)), points or {}, ["caption"]).astype(int)
+    structures = [ball("lower", [20, 20, 130], 90), *structures]
+    return (
+        Overlay(SCOPE).drawn(FRAME, structures, Estimate(np.ones(1), np.eye(4)), points or {}, ["caption"]).astype(int)
+    )
 
 
 def centre_of(region):

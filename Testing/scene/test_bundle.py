@@ -44,7 +44,7 @@ def test_in_slicers_view_a_model_covers_its_own_pixel_of_the_frame(tmp_path, hos
     ball = sphere(200)
     tumor = Structure("tumor", "tumor", ball.moved_to(2 * ball.vertices), np.tile(centre, (1, 200, 1)))
     write_bundle(
-        tmp_path / "scene.mrb", Snapshot("0", "caption", picture, pinhole, Estimate(np.ones(1), pose), [tumor], {})
+        tmp_path / "scene.mrb", Snapshot("0", ["caption"], picture, pinhole, Estimate(np.ones(1), pose), [tumor], {})
     )
 
     assert host.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)

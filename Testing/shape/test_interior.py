@@ -6,11 +6,13 @@ import pytest
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
+from LungReconLib.shape.followers import Followers
 from LungReconLib.shape.interior import collapse_of
 from LungReconLib.shape.isosurfaces import surfaces_of
 from LungReconLib.shape.ports import propose_view
+from LungReconLib.shape.warp import spline_through
 from LungReconLib.workflow.model import load_model
-from LungReconLib.workflow.planning import structures_of
+from LungReconLib.workflow.planning import LungFiles, plan_for
 
 MEAN = np.ones(1)
 
@@ -65,9 +67,9 @@ def test_a_lung_without_lobes_is_a_lung_with_one(case, layouts, phantom):
         ({"right lower lobe": "ignore"}, "lower lobe is missing"),
     ],
 )
-def test_lobes_that_are_not_a_whole_lungs_are_refused(case, layouts, roles, cause):
+def test_lobes_that_are_not_a_whole_lungs_are_refused(case, roles, cause):
     with pytest.raises(InputError, match=cause):
-        collapse_of(read_lung([case / "ct.seg.nrrd"], "right", roles)[0], layouts, "paper")
+        plan_for(LungFiles([case / "ct.seg.nrrd"], "right", roles=roles))
 
 
 def test_no_small_tetrahedron_in_a_lobe_turns_inside_out(collapse, phantom):
@@ -82,16 +84,16 @@ def test_a_rough_model_is_smoothed_and_a_folding_one_refused(lung, layouts):
     shape = layouts["paper"]
     rough = replace(shape, modes=shape.modes + np.random.default_rng(0).normal(0, 6, shape.modes.shape))
     collapse = collapse_of(lung, {"paper": rough}, "paper")
-    assert (
-        replace(collapse, smoothing_mm=2).least_volume_ratio(MEAN[None]) < 0 < collapse.least_volume_ratio(MEAN[None])
-    )
+    parts = zip(collapse.surfaces.meshes.values(), collapse.surfaces.split(collapse.modes))
+    unsmoothed = replace(collapse, splines=[spline_through(mesh.vertices, np.hstack(list(x)), 2) for mesh, x in parts])
+    assert unsmoothed.least_volume_ratio(MEAN[None]) < 0 < collapse.least_volume_ratio(MEAN[None])
     mirroring = replace(shape, modes=shape.template.mesh.vertices[None] * [-1.5, 0, 0])
     with pytest.raises(InputError, match="fold"):
         collapse_of(lung, {"paper": mirroring}, "paper")
 
 
 def test_trees_stay_unbroken_and_the_trachea_stays_still(lung, collapse, phantom):
-    structures = {structure.name: structure for structure in structures_of(surfaces_of(lung), collapse)}
+    structures = {structure.name: structure for structure in Followers(surfaces_of(lung), collapse).structures()}
     for role in ("arteries", "veins", "airways"):
         before, after = structures[role].mesh, structures[role].collapsed(MEAN)
         lengths = [np.linalg.norm(np.subtract(*mesh.vertices[before.edges().T]), axis=1) for mesh in (before, after)]

@@ -1,3 +1,5 @@
+"""The published method, and what training does for every method."""
+
 import json
 
 import numpy as np
@@ -14,6 +16,7 @@ def train(lungrecon, case, model, tmp_path):
     def run(*words, name="patient", side="right", status=0):
         optics = () if "--fov" in words else ("--scope", case / "scope.yaml")
         common = ("train", case / "ct.seg.nrrd", "--side", side, "--model", model, "--pictures", 1000, *optics)
+        common += ("--method", "paper")
         return lungrecon(*common, *words, "-o", tmp_path / name, status=status)
 
     return run

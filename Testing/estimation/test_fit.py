@@ -1,0 +1,70 @@
+"""The fit alone, on evidence that is drawn from a known collapse."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from LungReconLib.core.geometry import transformed
+from LungReconLib.estimation.evidence import evidence_from
+from LungReconLib.estimation.fit import Fit
+from LungReconLib.learning.seeing import Seen
+from LungReconLib.rendering.patient_stages import patient_pictures
+from LungReconLib.scope.calibration import read_view
+from LungReconLib.scope.canvas import halved
+from LungReconLib.shape.chest import Chest
+from LungReconLib.shape.ports import Port
+from LungReconLib.shape.thorax import Thorax
+from LungReconLib.workflow.planning import plan_of
+
+
+@pytest.fixture(scope="module")
+def thorax(lung):
+    return Thorax.of(plan_of(lung, None, None, "fit").collapse, Chest.around(lung.labels, "right"))
+
+
+@pytest.fixture(scope="module")
+def port(case):
+    return Port(read_view(case / "view.json"), np.array([10.0, 10, 8, 8, 8, 10]))
+
+
+def evidence_of(picture, lobes):
+    log_depth = halved(np.log(picture.depth.clip(1)).astype(np.float32)) + 0.7  # its scale is not known
+    return evidence_from(
+        picture, Seen(np.zeros((64, 80, 3), np.float32), 0 * log_depth, log_depth, 0 * log_depth, 0), lobes
+    )
+
+
+def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung):
+    before, after = [], []
+    for picture, pose, weights in patient_pictures(thorax, port, 8, np.random.default_rng(3)):
+        found = Fit(thorax, evidence_of(picture, lung.lobes)).refined(port, np.zeros(0), (6, 4, 3, 2, 2, *[1] * 8))
+        true = transformed(pose, thorax.vertices_for(weights))
+        seen = (thorax.labels > 0) & (np.hypot(true[:, 0], true[:, 1]) < 0.5 * true[:, 2])
+        for errors, unknowns in ((before, 0 * found.unknowns), (after, found.unknowns)):
+            vertices = transformed(
+                replace(found, unknowns=unknowns).pose, thorax.vertices_for(unknowns[6:][: thorax.unknowns])
+            )
+            errors.append(np.linalg.norm(vertices - true, axis=1)[seen].mean())
+    assert np.median(after) < 0.65 * np.median(before)
+
+
+def test_seen_edges_lie_on_the_masks_borders_and_know_their_sides(thorax, port, lung):
+    for picture, *_ in patient_pictures(thorax, port, 4, np.random.default_rng(4)):
+        edges, matrix = evidence_of(picture, lung.lobes).edges, picture.pinhole.matrix
+        sides = [(edges.rays + x * 2 * edges.normals / matrix.diagonal()[:2].min()) for x in (-1, 1)]
+        x, y = np.rint(np.array(sides) * matrix.diagonal()[:2] + matrix[:2, 2]).astype(int).clip(0, [159, 127]).T
+        assert ((1 << picture.mask[y, x].clip(0, 7)) & edges.sides > 0).all(axis=1).mean() > 0.85
+
+
+def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
+    (picture, *_), outward = next(patient_pictures(thorax, port, 1, np.random.default_rng(5))), thorax.chest.up
+    weights = (thorax.lung_modes.mean(axis=0).T @ outward).astype(float)
+    weights *= 60 / (weights @ weights)
+    fit = Fit(thorax, evidence_of(picture, lung.lobes))
+
+    def through_ribs(unknowns):
+        return thorax.chest.beyond(thorax.vertices_for(unknowns[6:][: thorax.unknowns])[thorax.labels > 0])[0].max()
+
+    start = np.pad(weights, (6, fit.size - 6 - len(weights)))
+    assert through_ribs(fit.refined(port, start, (3, 2, 1, 1)).unknowns) < 8 < through_ribs(start)

@@ -1,0 +1,187 @@
+"""The default method through the command, with no cohort, on a look that training never met."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from support.projection import pixel_of
+
+from LungReconLib.anatomy.markups import Points, write_points
+from LungReconLib.core.camera import View, rolled
+from LungReconLib.core.geometry import transformed
+from LungReconLib.core.uncertainty import Region
+from LungReconLib.rendering.phantom_frames import PhantomScope
+from LungReconLib.scope.calibration import read_scope, read_view
+from LungReconLib.scope.pictures import read_frame, write_picture
+from LungReconLib.workflow.estimation import viewer_for
+from LungReconLib.workflow.patient import load_patient
+from LungReconLib.workflow.truth import outline_px
+
+
+@pytest.fixture
+def estimate(lungrecon, fitted, tmp_path):
+    def run(source, *words):
+        lungrecon("estimate", fitted, source, *words, "-o", tmp_path / "out")
+        return json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
+
+    return run
+
+
+@pytest.fixture
+def scores(estimate, phantom, tmp_path):
+    """For frames and their true poses: the errors of points in view, and whether their regions hold them."""
+    points = {name: phantom.lobe(name).points(18) for name in phantom.lobe_names}
+    true = np.vstack([phantom.collapsed(x, name) for name, x in points.items()])
+    write_points(tmp_path / "p.mrk.json", Points([f"p{n}" for n in range(len(true))], np.vstack(list(points.values()))))
+
+    def run(source, poses, *words):
+        errors, held = [], []
+        for frame, pose in zip(estimate(source, "--points", tmp_path / "p.mrk.json", "--no-overlay", *words), poses):
+            assert frame["status"] == "ok", frame
+            for n, point in enumerate(transformed(pose, true)):
+                if np.hypot(*point[:2]) < 0.6 * point[2]:
+                    region = Region(np.array(frame["points"][f"p{n}"]), np.array(frame["covariances"][f"p{n}"]))
+                    errors.append(np.linalg.norm(region.centre - point))
+                    held.append(region.holds(point))
+        return np.mean(errors), np.mean(held)
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def camera(phantom, case):
+    scope = read_scope(case / "scope.yaml")
+    return PhantomScope(phantom, scope, 0.47 * scope.width)
+
+
+def shoot(camera, poses, folder):
+    for n, pose in enumerate(poses):
+        write_picture(folder / f"{n}.png", camera.picture(pose)[0])
+    return folder
+
+
+@pytest.mark.parametrize("masks", [None, "lobes", "lung"])
+def test_points_are_found_and_their_regions_hold_them(scores, case, tmp_path, masks):
+    for file in (case / "masks").iterdir():
+        mask = np.array(Image.open(file))
+        write_picture(
+            tmp_path / "masks" / file.name, mask if masks == "lobes" else np.where((mask > 0) & (mask < 4), 4, mask)
+        )
+    error, held = scores(
+        case / "frames", np.load(case / "poses.npy"), *(["--masks", tmp_path / "masks"] if masks else [])
+    )
+    assert error < 10
+    assert held > 0.9
+
+
+def test_the_drawn_outline_hugs_the_lung(fitted, case):
+    patient, frame = load_patient(fitted), read_frame(case / "frames/004.jpg")
+    drawn = viewer_for(patient, {}).mask(frame, patient.optics, patient.estimator.estimate(frame, None, patient.optics))
+    true = np.array(Image.open(case / "masks/004.png"))
+    assert outline_px(drawn, true) < 1.5
+    assert (drawn == true)[true < 254].mean() > 0.95  # so each lobe has its right name
+
+
+def test_the_second_view_and_a_turned_camera_are_answered(scores, camera, views, tmp_path):
+    first, second = (read_view(path).strayed(np.array([[4.0, -3, 2, 6, -5, 0]]))[0] for path in views)
+    poses = [second, rolled(100) @ first, rolled(185) @ first, rolled(-80) @ first]
+    error, held = scores(shoot(camera, poses, tmp_path / "frames"), poses)
+    assert error < 14
+    assert held > 0.9
+
+
+def test_views_across_the_chest_are_refused(estimate, camera, tmp_path):
+    up = np.array([1.0, 0, 0])
+    views = [View(np.array([112.0, y, -25]), np.array([75.0, -y, -15]), up) for y in (-55, 55)]
+    frames = estimate(shoot(camera, [x.world_to_camera() for x in views], tmp_path / "frames"), "--no-overlay")
+    assert [frame["status"] for frame in frames] == ["refused"] * 2
+
+
+def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate, case, tmp_path):
+    frame, mask = (np.array(Image.open(case / name)) for name in ("frames/000.jpg", "masks/000.png"))
+    field, rng = (mask < 255)[..., None], np.random.default_rng(0)
+    blobs = cv2.resize(
+        rng.uniform(60, 220, (9, 16, 1)) * [1, 0.5, 0.45], mask.shape[::-1], interpolation=cv2.INTER_CUBIC
+    )
+    cases = {
+        "black": (frame // 40, None, "dark"),
+        "red-out": (field * (0.03 * frame + [170, 15, 15]), None, "red-out"),
+        "smoke": (field * (0.08 * frame + 150), None, "smoke"),
+        "against tissue": (
+            field * cv2.GaussianBlur(cv2.resize(frame[200:210, 230:250], mask.shape[::-1]), (0, 0), 20),
+            None,
+            "against tissue",
+        ),
+        "other tissue": (field * blobs, None, ""),
+        "wall only": (frame, np.where(mask == 255, mask, 0), "no lung"),
+        "lung only": (frame, np.where(mask == 255, mask, 1), "edge is not in view"),
+        "hidden": (frame, np.where(np.arange(480) > 130, 254, mask), "hide most"),
+        "wrong mask": (frame, np.where((mask < 255) & (np.arange(480) // 60 % 2 == 0), 0, mask), ""),
+    }
+    for name, (picture, labels, _) in cases.items():
+        write_picture(tmp_path / f"frames/{name}.png", picture.clip(0, 255).astype(np.uint8))
+        if labels is not None:
+            write_picture(tmp_path / f"masks/{name}.png", labels.astype(np.uint8))
+    for result in estimate(tmp_path / "frames", "--masks", tmp_path / "masks"):
+        assert result.keys() == {"name", "status", "reason"}, result["name"]
+        assert cases[result["name"]][2] in result["reason"], result
+    assert not (tmp_path / "out/overlays").exists()
+
+
+def test_real_frames_of_the_liver_are_refused(shared, fitted):
+    from LungReconLib.scope.lens import scope_for
+
+    estimator = load_patient(fitted).estimator
+    frames = [read_frame(path) for path in sorted((shared / "real-files/liver-frames").glob("op*[0-9].png"))]
+    assert len(frames) == 21
+    assert all(hasattr(estimator.estimate(frame, None, scope_for(frame, 70.0)), "reason") for frame in frames)
+
+
+def test_the_region_is_drawn_around_the_tumor_and_a_wide_one_without_it(estimate, case, tmp_path):
+    def drawn(margin):
+        (frame,) = estimate(case / "frames/003.jpg", "--margin", margin)
+        picture = np.array(Image.open(tmp_path / "out/overlays/003.png")).astype(int)
+        picture[:, :110] = picture[:60] = 0  # the captions
+        red, green, blue = picture.transpose(2, 0, 1)
+        return frame, (green - np.maximum(red, blue) > 60).sum(), np.argwhere((green > red + 50) & (blue > red + 30) & (green > blue))
+
+    frame, tumor, rim = drawn(50)
+    pixel = pixel_of(frame["points"]["tumor"], read_scope(case / "scope.yaml"))
+    assert (rim.min(axis=0)[::-1] < pixel - 8).all() and (rim.max(axis=0)[::-1] > pixel + 8).all()
+    assert tumor > 100 and "advice" not in frame
+    frame, tumor, rim = drawn(3)
+    assert tumor == 0 and len(rim) > 50
+    assert "the scope" in frame["advice"] and frame["calibrated_on"] == "simulations of this patient"
+
+
+def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
+    mask, radii = np.array(Image.open(case / "masks/002.png")), []
+    for hidden in (0, 120):
+        mask[mask.shape[0] - hidden :] = 255
+        write_picture(tmp_path / "masks/002.png", mask)
+        (frame,) = estimate(case / "frames/002.jpg", "--masks", tmp_path / "masks", "--no-overlay")
+        radii.append(np.trace(frame["covariances"]["tumor"]))
+    assert radii[1] > radii[0]
+
+
+def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path):
+    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
+    for name in "ab":
+        assert "simulated frames" in lungrecon(*words, "-o", tmp_path / name).out
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_options_that_do_not_go_together_are_named(lungrecon, case, tmp_path):
+    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "-o", tmp_path / "patient"]
+    assert "needs a cohort's model" in lungrecon(*words, "--method", "paper", status=2).err
+    assert "Give --cbct too" in lungrecon(*words, "--transform", "t.tfm", status=2).err
+    assert "at most 6" in lungrecon(*words, *["--view", case / "view.json"] * 7, status=2).err
+    view = read_view(case / "view.json")
+    (tmp_path / "away.json").write_text(
+        json.dumps(View(view.position, 2 * view.position - view.focal_point, view.view_up).to_json())
+    )
+    assert (
+        "outline does not show" in lungrecon(*words, "--view", tmp_path / "away.json", "--pictures", 300, status=2).err
+    )
