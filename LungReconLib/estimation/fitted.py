@@ -13,8 +13,8 @@ from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.estimation import doubts
 from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
-from LungReconLib.estimation.search import merged, search, shares_of
-from LungReconLib.learning.guessing import Guesser, Guesses
+from LungReconLib.estimation.search import merged, search, shares_of, strayed_log_odds
+from LungReconLib.learning.guessing import Guess, Guesser, Guesses
 from LungReconLib.learning.seeing import Eyes
 from LungReconLib.rendering.sketches import sketch_of
 from LungReconLib.scope.canvas import Picture, on_canvas
@@ -25,6 +25,8 @@ from LungReconLib.shape.thorax import Thorax
 _DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
 _MOST_RIVAL = 0.02
+_LEAST_STRAYED = -2.0  # log odds. Missing a scope that has strayed costs more than suspecting one that has not
+_STRAYED_SCALE = 1.5  # of covariances: the networks have seen little of such views
 _THREADS = ThreadpoolController()
 
 
@@ -93,7 +95,7 @@ class FitEstimator:
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
         with _THREADS.limit(limits=1, user_api="blas"):  # the matrices are too small to share out
             fit = Fit(thorax, evidence)
-            found = search(fit, look.guesses.tries, ports)
+            found = self._searched(fit, look.guesses.tries, ports)
             best, covariance = merged(fit, found)
         if reason := doubts.fit_fault(best):
             return Refusal(reason)
@@ -103,9 +105,21 @@ class FitEstimator:
         pose, spread = self._in_scope(best, covariance, roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = doubts.advice_for(picture, evidence, thorax, weights, pose)
-        detail_mm = _DETAIL_MM * np.sqrt(self.calibration.scale)
-        uncertainty = Uncertainty(spread * self.calibration.scale, float(detail_mm), advice)
+        scale = self.calibration.scale * (1 if any(best.port is port for port in ports) else _STRAYED_SCALE)
+        uncertainty = Uncertainty(spread * scale, _DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
+
+    def _searched(self, fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
+        """If the scope seems to have left its range, the search is repeated with a wider one."""
+
+        def among(ports: Sequence[Port]) -> list[Hypothesis]:
+            starts = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in guesses]
+            return search(fit, starts, ports)
+
+        found = among(ports)
+        if strayed_log_odds(found[0], found[0].port.widened()) < _LEAST_STRAYED:
+            return found
+        return among([port.widened() for port in ports])
 
     def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
         """The scope's own pose, and the covariance as `Uncertainty` has it."""

@@ -48,3 +48,13 @@ def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Arra
     scatter = (unknowns - mean.unknowns) * np.sqrt(shares_of(alike, 2 * _TEMPERATURE))[:, None]
     covariance = linalg.cho_solve((mean.information, True), np.eye(fit.size)) + scatter.T @ scatter
     return replace(mean, cost=best.cost), covariance
+
+
+def strayed_log_odds(hypothesis: Hypothesis, wider: Port) -> float:
+    """How much better a wider range of the camera would explain the picture, were the fit linear."""
+    mean, factor = hypothesis.unknowns[:6], hypothesis.information
+    covariance = linalg.cho_solve((factor, True), np.eye(len(factor), 6))[:6]
+    precision, ratios = np.linalg.inv(covariance), wider.spread / hypothesis.port.spread
+    loosened, pull = precision + np.diag(1 / ratios**2 - 1), precision @ mean
+    gain = pull @ (np.linalg.solve(loosened, pull) - mean) - np.linalg.slogdet(covariance @ loosened)[1]
+    return float(gain / 2 - np.log(ratios).sum())

@@ -29,6 +29,10 @@ class Guess(NamedTuple):
     unknowns: Array  # camera numbers and components, in standard deviations
     log_chance: float
 
+    def scaled(self, factors: Array) -> "Guess":
+        """For a port with other standard deviations."""
+        return self._replace(unknowns=np.concatenate([self.unknowns[:6] * factors, self.unknowns[6:]]))
+
 
 class Guesses(NamedTuple):
     quarter_turns: int  # of the picture, anticlockwise, that bring it upright

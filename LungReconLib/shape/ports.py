@@ -16,6 +16,7 @@ _INSERTED_MM = 6.0
 _MOST_DIP = np.radians(14)  # below the lung's edge, which has to stay in the picture
 _LEAST_SPREAD = 1.5  # mm or degrees: no hand holds a scope more exactly
 _FAR_MM, _FAR_DEGREES = 50.0, 45.0
+_STRAYED = np.array([25.0, 25, 20, 30, 30, 35])
 _ANYWHERE = np.array([45.0, 25, 30, 50, 40, 50])
 _OTHER_PORTS = {0.27: (0, 65, -65, 180), 0.5: (0, 60, -60, 120, -120, 180), 0.73: (0, 115, -115, 180)}
 
@@ -31,6 +32,10 @@ class Port:
     def spread(self) -> Array:
         """As standard deviations."""
         return np.maximum(self.reach / np.sqrt(3), _LEAST_SPREAD)
+
+    def widened(self) -> "Port":
+        """For a scope that has left its range, and is still near."""
+        return Port(self.view, np.maximum(1.8 * self.reach, _STRAYED))
 
     def poses(self, deviations: Array) -> Array:
         """For rows of camera numbers, in standard deviations."""

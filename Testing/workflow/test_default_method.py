@@ -145,7 +145,8 @@ def test_the_region_is_drawn_around_the_tumor_and_a_wide_one_without_it(estimate
         picture = np.array(Image.open(tmp_path / "out/overlays/003.png")).astype(int)
         picture[:, :110] = picture[:60] = 0  # the captions
         red, green, blue = picture.transpose(2, 0, 1)
-        return frame, (green - np.maximum(red, blue) > 60).sum(), np.argwhere((green > red + 50) & (blue > red + 30) & (green > blue))
+        rim = np.argwhere((green > red + 50) & (blue > red + 30) & (green > blue))
+        return frame, (green - np.maximum(red, blue) > 60).sum(), rim
 
     frame, tumor, rim = drawn(50)
     pixel = pixel_of(frame["points"]["tumor"], read_scope(case / "scope.yaml"))

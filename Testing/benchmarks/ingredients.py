@@ -1,0 +1,120 @@
+"""What each ingredient of the default method gains: ingredients.py WORK [NAME...], after thorax-bench's run.py WORK.
+
+Each is taken out of the trained patients in turn. Frames that are unlike the planned view are answered here too, so
+that all rows score the same ones.
+"""
+
+import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+from common import BENCH, truth_of
+
+from LungReconLib.anatomy.markups import read_points
+from LungReconLib.core.estimate import Estimate
+from LungReconLib.estimation import doubts, fitted, search, terms
+from LungReconLib.estimation import fit as fitting
+from LungReconLib.learning.seeing import Eyes
+from LungReconLib.scope.pictures import read_frame
+from LungReconLib.shape import prior
+from LungReconLib.shape.thorax import Thorax
+from LungReconLib.workflow.estimation import viewer_for
+from LungReconLib.workflow.patient import load_patient
+from LungReconLib.workflow.planning import LungFiles, plan_for
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, str(BENCH))
+import score  # noqa: E402
+
+
+def patched(module, **values):
+    def apply(estimator, stack, files):
+        stack.enter_context(patch.multiple(module, **values))
+        return estimator
+
+    return apply
+
+
+def guess_alone(self, look, roll=0.0):
+    mean = sum(np.exp(guess.log_chance) * guess.unknowns for guess in look.guesses.tries)
+    return Estimate(np.append(1, mean[6:]), self.ports[0].poses(mean[None, :6])[0])
+
+
+def from_the_plan(fit, guesses, ports):
+    return search.search(fit, [guess._replace(unknowns=0 * guess.unknowns) for guess in guesses], ports)
+
+
+def no_fissures(picture, seen, lobes, evidence_from=fitted.evidence_from):
+    return evidence_from(picture, seen, ["lung"])
+
+
+def other_prior(**values):
+    """The guesses are carried over to the other components."""
+
+    def apply(estimator, stack, files):
+        with patch.multiple(prior, **values):
+            collapse = plan_for(files).collapse
+        old, new = (x.modes[1:].reshape(len(x.modes) - 1, -1) for x in (estimator.collapse, collapse))
+        carry = np.linalg.solve(new @ new.T + 100 * np.eye(len(new)), new @ old[:16].T)
+
+        def carried(fit, guesses, ports):
+            moved = [x._replace(unknowns=np.append(x.unknowns[:6], carry @ x.unknowns[6:])) for x in guesses]
+            return search.search(fit, moved, ports)
+
+        stack.enter_context(patch.object(fitted, "search", carried))
+        return replace(estimator, collapse=collapse, thorax=Thorax.of(collapse, estimator.thorax.chest))
+
+    return apply
+
+
+def own_network_alone(estimator, stack, files):
+    """It looks at the mirror image too."""
+    estimator.eyes.shipped = estimator.eyes.own
+    return estimator
+
+
+WITHOUT = {
+    "nothing": lambda estimator, stack, files: estimator,
+    "the fit": patched(fitted.FitEstimator, fitted=guess_alone),
+    "the guess": patched(fitted, search=from_the_plan),
+    "depth": patched(terms, _LUNG_AREA=1e3, _WALL_AREA=1e3),
+    "the wall's depth": patched(terms, _WALL_AREA=1e3),
+    "fissures": patched(fitted, evidence_from=no_fissures),
+    "hops": patched(search, _HOPS=0),
+    "the chest": patched(fitting, chest_term=lambda drawn: terms.Term(drawn.no_rows(0), np.zeros(0), 0.0)),
+    "adapting": lambda estimator, stack, files: replace(estimator, eyes=Eyes()),
+    "the shipped network": own_network_alone,
+    "mechanics": other_prior(_MECHANICS_WEIGHT=0.0, _COHORT_WEIGHT=1.0),
+    "smooth fields": other_prior(_WHOLE_LUNG=(0.0, 100, 10), _EACH_LOBE=((0.0, 60, 10),)),
+}
+
+
+def errors(case, work, tier, apply):
+    truth, patient = truth_of(case.name), load_patient(work / f"{case.name}-{'narrow' if tier == 'paper' else 'wide'}")
+    files = LungFiles([case / "ct.seg.nrrd"], truth["side"], work / f"model-{truth['side']}")
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(doubts, "fit_fault", lambda hypothesis: None))
+        estimator = apply(patient.estimator, stack, files)
+        estimator = replace(estimator, calibration=replace(estimator.calibration, most_elsewhere=np.inf))
+        viewer = viewer_for(replace(patient, estimator=estimator), read_points(case / "points.mrk.json").by_name())
+        frames = [
+            viewer.record(path.stem, estimator.estimate(read_frame(path), None, patient.optics))
+            for path in sorted((case / tier / "frames").iterdir())
+        ]
+    return score.errors(truth, tier, {"frames": frames})
+
+
+def main():
+    for name in sys.argv[2:] or WITHOUT:
+        for tier in ("paper", "theatre"):
+            cases = sorted((BENCH / "cases").iterdir())
+            figures = score.summary([errors(x, Path(sys.argv[1]) / "default", tier, WITHOUT[name]) for x in cases])
+            shown = (f"{key}={figures[key]}" for key in ("target_mm", "covered", "wrong", "answered"))
+            print(f"without {name:20} {tier:8}", *shown, flush=True)
+
+
+if __name__ == "__main__":
+    main()
