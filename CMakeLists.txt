@@ -75,7 +75,11 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/__init__.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
-  LungReconLib/panel/logic.py
+  LungReconLib/panel/logic/__init__.py
+  LungReconLib/panel/logic/base.py
+  LungReconLib/panel/logic/overlay.py
+  LungReconLib/panel/logic/patient.py
+  LungReconLib/panel/logic/planning.py
   LungReconLib/panel/nodules.py
   LungReconLib/panel/panel.py
   LungReconLib/panel/sections/__init__.py
@@ -91,7 +95,10 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/self_test.py
   LungReconLib/panel/session.py
   LungReconLib/panel/status.py
-  LungReconLib/panel/steps.py
+  LungReconLib/panel/steps/__init__.py
+  LungReconLib/panel/steps/base.py
+  LungReconLib/panel/steps/overlay.py
+  LungReconLib/panel/steps/preparation.py
   LungReconLib/panel/upkeep.py
   LungReconLib/panel/widgets.py
   LungReconLib/rendering/__init__.py

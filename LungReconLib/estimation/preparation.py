@@ -51,7 +51,7 @@ def prepare(
     def simulated(
         stage: str, work: Callable[[Port, int, np.random.Generator], T], shares: tuple[float, float]
     ) -> list[T]:
-        """For the planned ports twice over, and then for the others."""
+        """For the planned ports in two halves, one for each thread, and then for the others."""
         counts = [amount * shares[0] * more / len(own)] * len(own) + [amount * shares[1] / len(others)] * len(others)
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
             results = pool.map(work, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
@@ -70,12 +70,11 @@ def prepare(
         return lessons_of((shot.picture for shot in shots), far) if shots else None
 
     drawn = simulated("Simulating views", sketches, (1.0, 0.8))
-    planned = [
-        (np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in zip(*[iter(drawn[: len(own)])] * 2)
-    ]
+    halves = zip(drawn[: len(own) : 2], drawn[1 : len(own) : 2])
+    planned = [(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in halves]
     far = np.concatenate([x for x, _ in drawn[len(own) :]])
     guesser, guessing = train_guesser(planned, far, max(round(amount * more / 18), 120), machine, progress)
-    del drawn, planned, far
+    del drawn, halves, planned, far
 
     taught = simulated("Simulating pictures", lessons, (0.11, 0.09))
     near, away = (together(filter(None, part)) for part in (taught[: len(own)], taught[len(own) :]))

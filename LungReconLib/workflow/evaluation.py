@@ -13,6 +13,7 @@ from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.estimate import Estimate, Refusal
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import Settings
@@ -87,7 +88,7 @@ def _outcome(
     study: Study, name: str, files: PairFiles | str, pair: Pair | str, samples: cohorts.Samples, examples: ExampleFiles
 ) -> Outcome:
     folder = study.cohort / name
-    frames, masks, cts = _pictures(folder / "frames"), _pictures(folder / "masks"), cohorts.scans_named(folder, "ct")
+    frames, cts = _pictures(folder / "frames"), cohorts.scans_named(folder, "ct")
     if len(cts) != 1 or not (frames or isinstance(pair, Pair)):
         raise InputError(pair if isinstance(pair, str) else f"{folder}: needs one ct.*.")
     models = {layout: shape for layout, (shape, _) in cohorts.models_from(samples, without=name).items()}
@@ -101,46 +102,50 @@ def _outcome(
         to_ct = read_transform(files.transform) if files.transform else None
         collapsed = collapsed_lung(lung, read_segmentation([files.cbct], study.roles), to_ct)
         scan = Scan(plans[OURS].nodule_centres, collapsed, pair)
-    view_files, dye_files = cohorts.named(folder, "view"), cohorts.named(folder, "dye")
-    view = read_view(view_files[0]) if view_files else plans[OURS].proposed_view()
-    dye = Dye.read(dye_files[0]) if dye_files else None
+    view = read_view(found[0]) if (found := cohorts.named(folder, "view")) else plans[OURS].proposed_view()
+    planned = view.world_to_camera()
+    blind = {NO_COLLAPSE: Estimate(np.zeros(1), planned), MEAN: Estimate(np.ones(1), planned)}
     outcome = Outcome(layouts_digest(models), list(lung.nodules), scan.sources if scan else {})
-    blind = {
-        NO_COLLAPSE: Estimate(np.zeros(1), view.world_to_camera()),
-        MEAN: Estimate(np.ones(1), view.world_to_camera()),
-    }
     if not frames:
         outcome.scores[""] = {method: _score(plans[method], estimate, scan) for method, estimate in blind.items()}
         return outcome
-
-    optics = _scope_in(folder)
-    methods = {
-        method: _trained(plans[method], optics, view, examples, study.settings, method) for method in (PAPER, OURS)
-    }
-    viewers = {method: _viewer(name, plan, lobes_only=True) for method, plan in plans.items()}
-    used = used_in_theatre(folder, scan)
+    optics, judge = _scope_in(folder), _Judge(folder, plans, scan, outcome)
+    estimators = {x: _trained(plans[x], optics, view, examples, study.settings, x) for x in (PAPER, OURS)}
     for frame_name, path in frames.items():
         frame = read_frame(path)
         with concerning(path):
             scope = scope_for(frame, optics)
-        mask = read_mask(masks[frame_name], frame) if frame_name in masks else None
-        # The mask is truth here, so no method is given it.
-        results = {**blind, **{method: x.estimate(frame, None, scope) for method, x in methods.items()}}
-        scores = outcome.scores[frame_name] = {}
-        for method, result in results.items():
-            scores[method] = _score(plans[method], result, scan)
-            if isinstance(result, Estimate):
-                outline = None if mask is None else outline_px(viewers[method].mask(frame, scope, result), mask)
-                miss = dye.miss_mm(frame_name, scope, plans[method].collapse, result) if dye else None
-                scores[method] = replace(scores[method], outline_px=outline, dye_mm=miss)
-        scores |= {USED: used[frame_name]} if frame_name in used else {}
-        if not outcome.overlays and isinstance(results[OURS], Estimate):
-            for method in (PAPER, OURS):
-                if isinstance(result := results[method], Estimate):
-                    outcome.add_overlay(
-                        f"{method}, frame {frame_name}", _viewer(name, plans[method]).overlay(frame, scope, result)
-                    )
+        # A mask is truth here, so no method is given it.
+        judge.score(
+            frame_name, frame, scope, blind | {x: y.estimate(frame, None, scope) for x, y in estimators.items()}
+        )
     return outcome
+
+
+class _Judge:
+    """Holds one patient's truths, and fills in the outcome."""
+
+    def __init__(self, folder: Path, plans: Mapping[str, Plan], scan: Scan | None, outcome: Outcome) -> None:
+        self.label, self.plans, self.scan, self.outcome = folder.name, plans, scan, outcome
+        self.masks, self.used = _pictures(folder / "masks"), used_in_theatre(folder, scan)
+        self.dye = Dye.read(found[0]) if (found := cohorts.named(folder, "dye")) else None
+        self.viewers = {method: _viewer(self.label, plan, lobes_only=True) for method, plan in plans.items()}
+
+    def score(self, name: str, frame: Array, scope: Scope, results: Mapping[str, Estimate | Refusal]) -> None:
+        mask = read_mask(self.masks[name], frame) if name in self.masks else None
+        shown = not self.outcome.overlays and isinstance(results[OURS], Estimate)
+        scores = self.outcome.scores[name] = {USED: self.used[name]} if name in self.used else {}
+        for method, result in results.items():
+            plan = self.plans[method]
+            scores[method] = _score(plan, result, self.scan)
+            if isinstance(result, Refusal):
+                continue
+            outline = None if mask is None else outline_px(self.viewers[method].mask(frame, scope, result), mask)
+            miss = self.dye.miss_mm(name, scope, plan.collapse, result) if self.dye else None
+            scores[method] = replace(scores[method], outline_px=outline, dye_mm=miss)
+            if shown and method in (PAPER, OURS):
+                picture = _viewer(self.label, plan).overlay(frame, scope, result)
+                self.outcome.add_overlay(f"{method}, frame {name}", picture)
 
 
 def _scope_in(folder: Path) -> Scope:

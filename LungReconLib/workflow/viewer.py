@@ -68,6 +68,10 @@ class Viewer:
             *(region_structure(name, region, estimate.world_to_camera) for name, region in regions.items()),
         ]
 
+    def _drawn_points(self, estimate: Estimate) -> dict[str, Array]:
+        wide = too_wide(self.regions(estimate), self.margins_mm)
+        return {name: point for name, point in self.collapsed_points(estimate).items() if name not in wide}
+
     def record(self, name: str, result: Estimate | Refusal) -> dict[str, Any]:
         if isinstance(result, Refusal):
             return frame_record(name, result, 0, {}, {}, False)
@@ -91,13 +95,14 @@ class Viewer:
     def overlay(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
         if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():
             self._overlay = Overlay(scope)
-        points = self.collapsed_points(estimate)
-        seen = {name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points}
+        points = self._drawn_points(estimate)
+        seen = {
+            name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points if name in points
+        }
         return self._overlay.drawn(frame, self.structures(estimate), estimate, seen, self.captions(estimate))
 
     def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
-        pinhole, wide = undistorted_scope(scope), too_wide(self.regions(estimate), self.margins_mm)
-        points = {label: point for label, point in self.collapsed_points(estimate).items() if label not in wide}
+        pinhole, points = undistorted_scope(scope), self._drawn_points(estimate)
         picture, captions = to_pinhole(frame, scope, pinhole), self.captions(estimate)
         return Snapshot(name, captions, picture, pinhole, estimate, self.structures(estimate), points)
 

@@ -73,7 +73,7 @@ def open_panel(desktop, logic):
 @pytest.fixture
 def brief_training(monkeypatch):
     """For tests that press the button or run the manual's example, which leave the amount of work as it is."""
-    from LungReconLib.panel.steps import Steps
+    from LungReconLib.panel.steps.preparation import Steps
 
     train = Steps.train
     monkeypatch.setattr(

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.logic import ADJUSTMENT_LIMITS
+from LungReconLib.panel.logic.overlay import ADJUSTMENT_LIMITS
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.status import ADJUSTMENTS
 from LungReconLib.panel.widgets import Rows, Widget

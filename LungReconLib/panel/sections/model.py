@@ -5,7 +5,7 @@ from pathlib import Path
 import qt
 
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.logic import MOST_COLLAPSE
+from LungReconLib.panel.logic.planning import MOST_COLLAPSE
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.layouts import MODEL_LAYOUT, show_charts

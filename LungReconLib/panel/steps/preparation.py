@@ -1,62 +1,35 @@
-"""The user's steps, as jobs: see `client.jobs`."""
+"""The steps before surgery: from a segmentation to a trained patient."""
 
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeGuard
-
-import numpy as np
-import slicer
+from typing import Any
 
 from LungReconLib.client.jobs import Job, Request, Work
 from LungReconLib.core.camera import View, optics_to_json
 from LungReconLib.core.errors import InputError, reading
-from LungReconLib.core.estimate import Estimate, Refusal, frame_record
-from LungReconLib.core.files import replacing, unused_name, visible
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.files import unused_name, visible
 from LungReconLib.core.names import meaning_of
-from LungReconLib.core.roles import REGION
 from LungReconLib.core.settings import Settings
-from LungReconLib.core.structure import Structure
 from LungReconLib.panel import desktop
 from LungReconLib.panel.selection import add_segmentations, choose_segmentations, lend_to_sample, note_samples_settings
-from LungReconLib.panel.session import Session
-from LungReconLib.panel.status import key_of, overlay_of
+from LungReconLib.panel.status import key_of
+from LungReconLib.panel.steps.base import Source, is_path, require
+from LungReconLib.panel.steps.overlay import OverlaySteps
 from LungReconLib.scene import charts, nodes
 from LungReconLib.scene.layouts import show_charts
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import Inputs, segments_of
 
-Source = Any  # a node, or a path
 _NETWORKS = {"fit": ("Learning to guess", "Learning to see"), "paper": ("Training the VAE", "Training the CNN")}
 _LOADABLE = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
-
-
-def require(reason: str | None) -> None:
-    if reason:
-        raise InputError(reason)
-
-
-def is_path(source: Source) -> TypeGuard[str | Path]:
-    return isinstance(source, str | Path)
 
 
 def _sample_folder() -> Path:
     return desktop.cache_folder() / "LungReconSample"
 
 
-def _file_name(text: str) -> str:
-    return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or "unnamed"
-
-
-class Steps:
-    def __init__(self, session: Session) -> None:
-        self.session, self.store, self.status, self.upkeep = session, session.store, session.status, session.upkeep
-
-    def _ready(self) -> Work:
-        require(self.status.why_no_worker())
-        yield from self.upkeep.everything()
-
+class Steps(OverlaySteps):
     def set_patient(self, sources: Sequence[Source], side: str | None, label: str | None, adding: bool = False) -> Work:
         chosen: list[Node] = []
         for source in sources:
@@ -186,146 +159,8 @@ class Steps:
         shutil.rmtree(output.parent)
         self.session.jobs.add(Job("Getting ready to estimate", self._load_patient(), automatic=True))
 
-    def _patient_file(self) -> Path:
-        return self.upkeep.stored_file("patient", self.store.state.trained["key"])
-
     def _load_patient(self) -> Work:
         yield Request("load_patient", {"lung": (yield from self.upkeep.lung_files()), "path": self._patient_file()})
-
-    def load_frame(self, path: Path) -> Work:
-        require(self.status.why_no_worker())
-        node = nodes.add_frame(self.store.scene, path.stem, (yield Request("read_frame", {"path": path})))
-        self.choose_frame(node)
-        return node
-
-    def choose_frame(self, node: Node | None) -> None:
-        if node is not self.store.get("chosen frame"):
-            self.store.set("chosen frame", [node])
-            self.store.set("chosen mask", [])  # it was the other frame's
-            self.session.changed()
-
-    def estimate(self, frame: Source | None, mask: Source | None, by_hand: bool) -> Work:
-        """By hand, the overlay starts from the planned view, and no training is needed."""
-        yield from self._ready()
-        status, store = self.status, self.store
-        require((status.why_no_plan() or status.why_no_optics()) if by_hand else status.why_not_estimate())
-        store.state.overlay = {}  # however this ends, the last frame's overlay must not pass for this one's
-        self.session.changed()
-        if is_path(frame):
-            frame = yield from self.load_frame(Path(frame))
-        self.choose_frame(frame := frame or store.get("chosen frame"))
-        require(None if frame else "Choose a frame in step 5.")
-        assert frame
-        if mask is not None and not is_path(mask):
-            store.set("chosen mask", [mask])
-        labels: Path | Array | None = Path(mask) if is_path(mask) else None
-        if labels is None and (mask := store.get("chosen mask")):
-            labels = nodes.pixels_of(mask)[..., 0].astype(np.int32)
-        key, plan_key, pixels = status.overlay_key, status.plan_key, nodes.frame_of(frame)
-        arguments = {"patient": None if by_hand else self._patient_file(), "frame": pixels, "mask": labels}
-        found = yield Request("estimate", {**arguments, "optics": status.optics})
-        result = found["result"]
-        if by_hand:
-            view = status.view()
-            require(None if view else "Plan the view in step 3.")
-            assert view
-            result = Estimate(np.array(store.state.coefficients), view.world_to_camera(), by_hand=True)
-        nodes.set_frame(store.own("frame", "vtkMRMLVectorVolumeNode", "LungRecon frame"), pixels)
-        nodes.set_frame(
-            store.own("undistorted frame", "vtkMRMLVectorVolumeNode", "LungRecon undistorted frame"), found["picture"]
-        )
-        overlay = {"for": key, "name": frame.GetName(), "pinhole": found["pinhole"].to_json(), "rim": found["rim"]}
-        if isinstance(result, Refusal):
-            overlay["refusal"] = result.reason
-        else:
-            overlay |= overlay_of(result)
-        overlay |= {"plan": plan_key, "patient": None if by_hand else store.state.trained["key"]}
-        store.state.overlay, store.state.showing = overlay, "overlay"
-        try:
-            yield from self.upkeep.shape_overlay()
-        except BaseException:
-            store.state.overlay = {}
-            raise
-        self.session.changed()
-        return self.record()
-
-    def _result(self) -> Estimate | Refusal:
-        require(self.status.why_no_result())
-        return self.status.estimate() or Refusal(self.store.state.overlay["refusal"])
-
-    def take_estimated_shape(self) -> None:
-        """The models then have the estimate's shape, whatever the sliders of step 2 say."""
-        if self.store.state.showing != "overlay":
-            self.store.state.showing = "overlay"
-            self.session.changed()
-
-    def record(self) -> dict[str, Any]:
-        result, display = self._result(), self.session.display
-        self.take_estimated_shape()
-        name, centres = self.store.state.overlay["name"], display.models.nodule_centres()
-        covariances = {nodule: region.covariance for nodule, region in self.status.regions().items()}
-        return frame_record(name, result, display.remaining_volume, centres, covariances, bool(display.unsure))
-
-    def _overlay_arguments(self) -> Work:
-        frame = self.store.get("frame")
-        require(None if frame else "The frame has been deleted from the scene. Estimate it again.")
-        return {
-            "lung": (yield from self.upkeep.lung_files()),
-            "patient": self.upkeep.overlays_patient(),
-            "frame": nodes.frame_of(frame),
-            "optics": self.status.optics,
-        }
-
-    def keep_example(self, folder: Path) -> Work:
-        yield from self._ready()
-        require(self.status.why_no_estimate())
-        arguments = yield from self._overlay_arguments()
-        path = yield Request("keep_example", {**arguments, "estimate": self._result(), "folder": folder})
-        self.store.state.examples = self.store.state.examples or str(folder)
-        self.session.changed()
-        return path
-
-    def export(self, parent: Path) -> Work:
-        """Into a new folder, so that no earlier export is replaced."""
-        yield from self._ready()
-        require(self.status.why_no_result())
-        arguments, models, name = (
-            (yield from self._overlay_arguments()),
-            self.session.display.models,
-            self.store.state.overlay["name"],
-        )
-        display = self.session.display
-        self.take_estimated_shape()
-        parent.mkdir(parents=True, exist_ok=True)
-        folder = parent / unused_name(
-            _file_name(f"{self.status.label} {name}"), {path.name for path in parent.iterdir()}
-        )
-        result, structures = self._result(), [(models.structure(node), node) for node in models.nodes()]
-        hidden = [[x.role, x.name] for x, node in structures if not node.GetDisplayNode().GetVisibility()]
-        with replacing(folder) as aside:
-            aside.mkdir()
-            arguments |= {"label": self.status.label, "name": name, "result": result, "hidden": hidden, "folder": aside}
-            yield Request("export", {**arguments, "margins_mm": self.upkeep.margins_mm()})
-            if isinstance(result, Estimate):
-                shown = [
-                    x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)
-                ]
-                yield from _write_models(aside, shown, result)
-        return folder
-
-
-def _write_models(folder: Path, structures: Sequence[Structure], estimate: Estimate) -> Work:
-    written: set[str] = set()
-    for structure in structures:
-        title = unused_name(_file_name(nodes.title_of(structure.name, structure.role)).lower(), written)
-        written.add(title)
-        mesh = structure.collapsed(estimate.coefficients)
-        node, storage = slicer.vtkMRMLModelNode(), slicer.vtkMRMLModelStorageNode()
-        node.SetAndObservePolyData(nodes.polydata(mesh.vertices, mesh.triangles))
-        storage.SetFileName(str(folder / f"{title}.stl"))
-        if not storage.WriteData(node):
-            raise InputError(f"{title}.stl: could not be written. Check the disk's free space.")
-        yield None
 
 
 def _segmentation_files(path: Path) -> list[Path]:

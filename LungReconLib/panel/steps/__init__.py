@@ -1,0 +1,1 @@
+"""The user's steps, as jobs: see `client.jobs`."""
