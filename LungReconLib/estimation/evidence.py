@@ -44,6 +44,7 @@ class Evidence:
     log_depth: Array
     spread: Array
     edges: Edges
+    rim: Edges  # of what is shown, where it crosses the lung
     lobes_known: bool
 
 
@@ -74,7 +75,21 @@ def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidenc
     labels = np.where(shown, np.where(lung > 0.5, which, WALL_BIT), 0).astype(np.uint8)
     fissure = fissure * shown
     edges = _edges(grid, shown, lung, fissure, labels)
-    return Evidence(grid, shown, lung, fissure, labels, seen.log_depth, seen.spread, edges, lobes_known)
+    return Evidence(
+        grid, shown, lung, fissure, labels, seen.log_depth, seen.spread, edges, _rim(grid, shown, lung), lobes_known
+    )
+
+
+def joined_edges(first: Edges, second: Edges) -> Edges:
+    return Edges(*map(np.concatenate, zip(vars(first).values(), vars(second).values())))
+
+
+def _rim(grid: Scope, shown: Array, lung: Array) -> Edges:
+    pixels, normals, _ = _outline(np.pad(cv2.erode(shown.view(np.uint8), None, borderValue=0), 1).astype(np.float32))
+    x, y = np.rint(pixels - 1 - normals).astype(int).clip(0, np.array(shown.shape[::-1]) - 1).T
+    kept, focal = (lung[y, x] > 0.5) & (np.arange(len(x)) % 2 == 0), grid.matrix.diagonal()[:2]
+    rays = (pixels[kept] - 1 - grid.matrix[:2, 2]) / focal
+    return Edges(rays, unit(normals[kept] * focal), np.full((len(rays), 2), ANY_LOBE, np.uint8), np.zeros(len(rays)))
 
 
 def _edges(grid: Scope, shown: Array, lung: Array, fissure: Array, labels: Array) -> Edges:

@@ -13,8 +13,8 @@ from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.estimation import doubts
 from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
-from LungReconLib.estimation.search import merged, search, shares_of, strayed_log_odds
-from LungReconLib.learning.guessing import Guess, Guesser, Guesses
+from LungReconLib.estimation.search import merged, search, shares_of
+from LungReconLib.learning.guessing import Guesser, Guesses
 from LungReconLib.learning.seeing import Eyes
 from LungReconLib.rendering.sketches import sketch_of
 from LungReconLib.scope.canvas import Picture, on_canvas
@@ -24,8 +24,8 @@ from LungReconLib.shape.thorax import Thorax
 
 _DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
+_USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
 _MOST_RIVAL = 0.02
-_LEAST_STRAYED = -2.0  # log odds. Missing a scope that has strayed costs more than suspecting one that has not
 _STRAYED_SCALE = 1.5  # of covariances: the networks have seen little of such views
 _THREADS = ThreadpoolController()
 
@@ -83,7 +83,9 @@ class FitEstimator:
         evidence = evidence_from(picture, seen, list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
         guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))
-        return Look(picture, evidence, guesses, (seen.elsewhere + guesses.elsewhere) / 2)
+        # The fewer edges a picture shows, the more ports it could be from, and the surer the networks have to be.
+        scarcity = (_USUAL_EDGES - evidence.edges.lengths.sum()) / 2
+        return Look(picture, evidence, guesses, float((seen.elsewhere + guesses.elsewhere) / 2 + scarcity))
 
     def fitted(self, look: Look, roll: float = 0.0) -> Estimate | Refusal:
         """The picture is that of a camera turned by `roll` from the scope."""
@@ -93,33 +95,25 @@ class FitEstimator:
         if look.guesses.quarter_turns or look.elsewhere > self.calibration.most_elsewhere:
             return Refusal(doubts.ELSEWHERE)
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
+        guesses = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in look.guesses.tries]
         with _THREADS.limit(limits=1, user_api="blas"):  # the matrices are too small to share out
             fit = Fit(thorax, evidence)
-            found = self._searched(fit, look.guesses.tries, ports)
+            found = search(fit, guesses, ports)
             best, covariance = merged(fit, found)
         if reason := doubts.fit_fault(best):
             return Refusal(reason)
-        rivals = [x.port is not best.port for x in found] & far_from([best.port], np.array([x.pose for x in found]))
+        rivals = [x.port.view is not best.port.view for x in found] & far_from(
+            [best.port], np.array([x.pose for x in found])
+        )
         if shares_of(found) @ rivals > _MOST_RIVAL:
             return Refusal(doubts.AMBIGUOUS)
         pose, spread = self._in_scope(best, covariance, roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = doubts.advice_for(picture, evidence, thorax, weights, pose)
         scale = self.calibration.scale * (1 if any(best.port is port for port in ports) else _STRAYED_SCALE)
+        scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
         uncertainty = Uncertainty(spread * scale, _DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
-
-    def _searched(self, fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
-        """If the scope seems to have left its range, the search is repeated with a wider one."""
-
-        def among(ports: Sequence[Port]) -> list[Hypothesis]:
-            starts = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in guesses]
-            return search(fit, starts, ports)
-
-        found = among(ports)
-        if strayed_log_odds(found[0], found[0].port.widened()) < _LEAST_STRAYED:
-            return found
-        return among([port.widened() for port in ports])
 
     def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
         """The scope's own pose, and the covariance as `Uncertainty` has it."""

@@ -13,11 +13,24 @@ from LungReconLib.shape.ports import Port
 
 _STARTS, _HOPS, _HOP_DEVIATIONS = 4, 6, 3.5
 _FROM_GUESS, _FROM_HOP, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
+_SUSPICION, _STRAYING = -1.0, 2.3  # the log odds from which a wider range is tried, and the cost of one chance in ten
 _TEMPERATURE = 1.5  # costs are bumpy by about this much
 
 
 def search(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
-    """The best first. Every port's best guess is followed up, so that the ports compete."""
+    """The best first. If the scope may have left its range, explanations from a wider one compete, at a price."""
+    found = _within(fit, guesses, ports)
+    gain, freedom = widening(found[0], found[0].port.widened())
+    if gain - freedom < _SUSPICION:
+        return found
+    wider = [port.widened() for port in ports]
+    strayed = _within(fit, [x.scaled(ports[x.port].spread / wider[x.port].spread) for x in guesses], wider)
+    found += [replace(x, cost=x.cost + freedom + _STRAYING) for x in strayed]
+    return sorted(found, key=lambda hypothesis: hypothesis.cost)
+
+
+def _within(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
+    """Every port's best guess is followed up, so that the ports compete."""
     firsts = {guess.port: n for n, guess in reversed(list(enumerate(guesses)))}
     starts = (guesses[n] for n in sorted({*range(_STARTS), *firsts.values()}))
     found = [fit.refined(ports[guess.port], guess.unknowns, _FROM_GUESS) for guess in starts]
@@ -42,19 +55,20 @@ def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Arra
     That is the fit's own, plus the scatter of the hypotheses about it.
     """
     best = hypotheses[0]
-    alike = [hypothesis for hypothesis in hypotheses if hypothesis.port is best.port]
+    alike = [hypothesis for hypothesis in hypotheses if hypothesis.port.view is best.port.view]
     shares, unknowns = shares_of(alike), np.array([hypothesis.unknowns for hypothesis in alike])
+    unknowns[:, :6] *= [hypothesis.port.spread / best.port.spread for hypothesis in alike]
     mean = fit.refined(best.port, shares @ unknowns, _POLISH, scale=2)
     scatter = (unknowns - mean.unknowns) * np.sqrt(shares_of(alike, 2 * _TEMPERATURE))[:, None]
     covariance = linalg.cho_solve((mean.information, True), np.eye(fit.size)) + scatter.T @ scatter
     return replace(mean, cost=best.cost), covariance
 
 
-def strayed_log_odds(hypothesis: Hypothesis, wider: Port) -> float:
-    """How much better a wider range of the camera would explain the picture, were the fit linear."""
+def widening(hypothesis: Hypothesis, wider: Port) -> tuple[float, float]:
+    """Were the fit linear: how much a wider range of the camera would lower the cost, and that freedom's price."""
     mean, factor = hypothesis.unknowns[:6], hypothesis.information
     covariance = linalg.cho_solve((factor, True), np.eye(len(factor), 6))[:6]
     precision, ratios = np.linalg.inv(covariance), wider.spread / hypothesis.port.spread
     loosened, pull = precision + np.diag(1 / ratios**2 - 1), precision @ mean
-    gain = pull @ (np.linalg.solve(loosened, pull) - mean) - np.linalg.slogdet(covariance @ loosened)[1]
-    return float(gain / 2 - np.log(ratios).sum())
+    gain = pull @ (np.linalg.solve(loosened, pull) - mean) / 2
+    return float(gain), float(np.linalg.slogdet(covariance @ loosened)[1] / 2 + np.log(ratios).sum())

@@ -14,14 +14,14 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.estimation.comparison import add_pulls, drawn_edges, nearest_edges, smooth_normals
-from LungReconLib.estimation.evidence import WALL_BIT, Evidence
+from LungReconLib.estimation.evidence import WALL_BIT, Evidence, joined_edges
 from LungReconLib.rendering.raster import Raster
 from LungReconLib.shape.thorax import Thorax
 
 MARGIN = 16  # pixels of the grid that are drawn beyond the field, so that an edge just outside can be pulled in
 _SURFACE_MM = 1.0  # how far a real surface is from any that the model can take
 _EDGE_NOISE, _EDGE_SPAN, _FAR_EDGE = 0.006, 0.2, 0.25
-_UNSEEN_FISSURE = 0.15  # a closed fissure hardly shows, so one that is drawn and not seen counts for little
+_UNSEEN_FISSURE = 0.7  # a closed fissure hardly shows, so one that is drawn and not seen counts for less
 _DEPTH_NOISE, _LUNG_AREA, _WALL_AREA = 0.015, 0.007, 0.014
 _GAIN, _OFFSET, _WAVE, _WAVES = 0.15, 0.2, 0.13, 6  # the flaws of the network's log depth
 _OTHER_TISSUE = 4.0  # the cost where lung is drawn and wall is seen, or the other way round
@@ -67,24 +67,27 @@ def _robust(errors: Array, counts: Array) -> tuple[Array, Array]:
 class EdgeTerm:
     """Each seen point pulls the nearest drawn edge, and each drawn point is pulled to the nearest seen edge.
 
+    A drawn fissure may go to the rim of what is shown instead: one that is not seen most likely lies beyond it.
     Its misfit is the share of the seen outline that has no drawn one near it.
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self.seen, self.grid = evidence.edges, evidence.grid.matrix
+        self.seen, self.grid, self.count = evidence.edges, evidence.grid.matrix, len(evidence.edges.rays)
+        self.goals = joined_edges(evidence.edges, evidence.rim)
         self.clear = np.pad(cv2.erode(evidence.shown.view(np.uint8), None, borderValue=0) > 0, MARGIN)
         self.unseen_fissure = 1.0 if evidence.lobes_known else _UNSEEN_FISSURE
 
     def __call__(self, drawn: Drawn, slack: float) -> Term:
-        seen, raster, matrix = self.seen, drawn.raster, drawn.pinhole.matrix
+        seen, raster, matrix = self.goals, drawn.raster, drawn.pinhole.matrix
         rays, steps, sides, carriers = drawn_edges(raster.triangle, raster.depth, drawn.thorax.triangle_labels, matrix)
         to_drawn, to_seen = nearest_edges(seen.rays, seen.normals, seen.sides, rays, steps, sides)
+        to_drawn = to_drawn[: self.count]
         x, y = np.rint(rays * self.grid.diagonal()[:2] + self.grid[:2, 2]).astype(int).T + MARGIN
         shown = np.flatnonzero(self.clear[y, x])
         ours, theirs = np.append(to_drawn, shown), np.append(np.arange(len(to_drawn)), to_seen[shown])
         lengths = np.pi / 4 / (steps[shown, ::-1] @ matrix.diagonal()[:2])  # a staircase is longer than its line
         lengths[sides[shown].min(axis=1) != WALL_BIT] *= self.unseen_fissure
-        counts, paired = np.append(seen.lengths, lengths) / (2 * _EDGE_SPAN), (ours >= 0) & (theirs >= 0)
+        counts, paired = np.append(self.seen.lengths, lengths) / (2 * _EDGE_SPAN), (ours >= 0) & (theirs >= 0)
         lost = _robust(np.array(_FAR_EDGE / (2 * _EDGE_NOISE * slack)), counts[~paired].sum())[1]
 
         ours, theirs = ours[paired], theirs[paired]
@@ -101,7 +104,7 @@ class EdgeTerm:
 
         near = to_drawn >= 0
         near[near] = distances[: near.sum()] < 5 * _EDGE_NOISE
-        outline = seen.lengths * seen.on_outline
+        outline = self.seen.lengths * self.seen.on_outline
         return Term(rows, across * roots, float(costs.sum() + lost), float(outline @ ~near / (outline.sum() + 1e-9)))
 
 

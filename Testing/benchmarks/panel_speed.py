@@ -13,7 +13,8 @@ from common import BENCH, LUNGRECON, run, timed, training_words
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.desktop import Desktop
 
-CASE, COHORT = BENCH / "cases/case-07", BENCH / "cohort/right"
+CASE, ROUNDS = 1
+COHORT = BENCH / "cases/case-07", BENCH / "cohort/right"
 
 
 def main(folder):
@@ -64,7 +65,7 @@ def main(folder):
     training = {"panel": [], "console": [], "command line": []}
     model, patient = Path(folder, "model"), Path(folder, "patient")
     _, command_building = timed(run, *LUNGRECON, "build-model", COHORT, "--side", "right", "-o", model)
-    for _ in range(3):
+    for _ in range(ROUNDS):
         training["panel"].append(watched("training", ui.trainButton.click, user_job_done))
         watched("loading the patient", lambda: None)
         panel.open(3)
@@ -87,7 +88,9 @@ def main(folder):
     watched("exporting", lambda: logic.export(Path(folder, "export"), ignore))
 
     print(f"build: panel {building:.1f} s, command line {command_building:.1f} s")
-    print("train, median of 3:", ", ".join(f"{name} {np.median(times):.1f} s" for name, times in training.items()))
+    print(
+        f"train, median of {ROUNDS}:", ", ".join(f"{name} {np.median(times):.1f} s" for name, times in training.items())
+    )
     print(f"one frame: panel {estimating:.2f} s, command line {command_estimating:.2f} s")
     desktop.emit("aboutToQuit()")
 
