@@ -81,7 +81,7 @@ def views(tmp_path_factory, case):
 def fitted(tmp_path_factory, case, views):
     """By the default method, with no cohort and no example: the phantom's frames have a look that it never met."""
     path = tmp_path_factory.mktemp("fitted") / "case-2"
-    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml", "--pictures", 3000]
+    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml", "--pictures", 4000]
     assert main([*map(str, words), "--view", str(views[0]), "--view", str(views[1]), "-o", str(path)]) == 0
     return path
 

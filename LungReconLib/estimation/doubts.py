@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from LungReconLib.core.camera import rolled
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import Hypothesis
@@ -21,9 +22,8 @@ _MOST_LOST_OUTLINE, _MOST_OTHER_TISSUE, _MOST_COST = 0.4, 0.1, 75.0
 
 def picture_fault(picture: Picture) -> str | None:
     """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
-    colours = cv2.GaussianBlur(picture.colour, (0, 0), 1.5)[
-        cv2.erode(picture.field.view(np.uint8), np.ones((9, 9))) > 0
-    ]
+    inner = cv2.erode(picture.field.view(np.uint8), np.ones((9, 9))) > 0
+    colours = cv2.GaussianBlur(picture.colour, (0, 0), 1.5)[inner]
     if not len(colours) or np.percentile(colours.max(axis=1), 90) < 25:
         return DARK
     mean, contrast = colours.mean(axis=0), np.log(colours + 8.0).std(axis=0).max()
@@ -54,8 +54,10 @@ def fit_fault(hypothesis: Hypothesis) -> str | None:
     return None
 
 
-def advice_for(picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array) -> str:
-    """What this picture lacks most."""
+def advice_for(
+    picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array, roll: float
+) -> str:
+    """What this picture lacks most. Directions are the scope's, from which the picture is turned by `roll`."""
     edges = evidence.edges
     if evidence.shown.mean() < 0.8 * picture.field.mean():
         return "take the instruments out of the picture"
@@ -69,7 +71,7 @@ def advice_for(picture: Picture, evidence: Evidence, thorax: Thorax, weights: Ar
             if z > 0:
                 return f"point the scope further {_way(x, y)}, or draw it back, until a fissure shows"
     if evidence.lung[evidence.shown].mean() > 0.65:
-        way = _way(*(edges.lengths * edges.on_outline @ edges.normals))
+        way = _way(*(edges.lengths * edges.on_outline @ edges.normals @ rolled(roll)[:2, :2]))
         return f"point the scope further {way}, to show more of the lung's edge and the ribs"
     return "draw the scope back, to show more of the lung's edge and fissures"
 

@@ -59,8 +59,11 @@ class Fit:
         raster = rasterize(mesh, pose, pinhole, thorax.backdrop)
         drawn = Drawn(thorax, mesh, pose, slopes, raster, pinhole, scale, self.size)
         edges, depth, _ = terms = self.edges(drawn, slack), self.depth(drawn, unknowns, slack), chest_term(drawn)
-        rows, residuals = np.concatenate([x.rows for x in terms]), np.concatenate([x.residuals for x in terms])
+        rows, residuals = (
+            np.concatenate([x.rows for x in terms], dtype=float),
+            np.concatenate([x.residuals for x in terms]),
+        )
         information = linalg.cholesky(rows.T @ rows + np.eye(self.size), lower=True, check_finite=False)
-        step = linalg.cho_solve((information, True), residuals.astype(np.float32) @ rows + unknowns, check_finite=False)
+        step = linalg.cho_solve((information, True), residuals @ rows + unknowns, check_finite=False)
         cost = sum(term.cost for term in terms) + unknowns @ unknowns / 2
         return Hypothesis(port, unknowns - step, cost, information, edges.misfit, depth.misfit)

@@ -25,7 +25,7 @@ from LungReconLib.shape.thorax import Thorax
 _DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
 _USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
-_MOST_RIVAL = 0.02
+_MOST_RIVAL, _MOST_GUESSED_RIVAL = 0.02, 0.2
 _STRAYED_SCALE = 1.5  # of covariances: the networks have seen little of such views
 _THREADS = ThreadpoolController()
 
@@ -102,18 +102,23 @@ class FitEstimator:
             best, covariance = merged(fit, found)
         if reason := doubts.fit_fault(best):
             return Refusal(reason)
-        rivals = [x.port.view is not best.port.view for x in found] & far_from(
-            [best.port], np.array([x.pose for x in found])
-        )
-        if shares_of(found) @ rivals > _MOST_RIVAL:
+        if self._ambiguous(found, look.guesses):
             return Refusal(doubts.AMBIGUOUS)
         pose, spread = self._in_scope(best, covariance, roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
-        advice = doubts.advice_for(picture, evidence, thorax, weights, pose)
+        advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
         scale = self.calibration.scale * (1 if any(best.port is port for port in ports) else _STRAYED_SCALE)
         scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
         uncertainty = Uncertainty(spread * scale, _DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
+
+    def _ambiguous(self, found: Sequence[Hypothesis], guesses: Guesses) -> bool:
+        """Whether the fit or the guess gives a chance to a planned view that is far from the best one."""
+        port = found[0].port
+        far_ports = far_from([port], np.array([x.view.world_to_camera() for x in self.ports]))
+        guessed = sum(np.exp(guess.log_chance) for guess in guesses.tries if far_ports[guess.port])
+        rivals = far_from([port], np.array([x.pose for x in found])) & [x.port.view is not port.view for x in found]
+        return bool(shares_of(found) @ rivals > _MOST_RIVAL or guessed > _MOST_GUESSED_RIVAL)
 
     def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
         """The scope's own pose, and the covariance as `Uncertainty` has it."""

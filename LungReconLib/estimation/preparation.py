@@ -86,7 +86,8 @@ def prepare(
     shots = [x for port in others for x in patient_pictures(thorax, port, max(amount // 1000, 3), rng)]
     odds = _most_elsewhere(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
     estimator = replace(estimator, calibration=Calibration(most_elsewhere=odds))
-    shots = [x for port in ports for x in patient_pictures(thorax, port, max(amount // 200 // len(ports), 8), rng)]
+    frames = max(amount // 200, 12 * len(ports), 24) // len(ports)  # with fewer, one mishap would set the regions
+    shots = [x for port in ports for x in patient_pictures(thorax, port, frames, rng)]
     calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress))
     return replace(estimator, calibration=calibration), {"Seeing": seeing, "Guessing": guessing}
 

@@ -13,8 +13,8 @@ from common import BENCH, LUNGRECON, run, timed, training_words
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from support.desktop import Desktop
 
-CASE, ROUNDS = 1
-COHORT = BENCH / "cases/case-07", BENCH / "cohort/right"
+ROUNDS = 1
+CASE, COHORT = BENCH / "cases/case-07", BENCH / "cohort/right"
 
 
 def main(folder):

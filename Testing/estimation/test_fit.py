@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 
 from LungReconLib.core.geometry import transformed
+from LungReconLib.estimation.doubts import advice_for
 from LungReconLib.estimation.evidence import evidence_from
 from LungReconLib.estimation.fit import Fit
 from LungReconLib.learning.seeing import Seen
 from LungReconLib.rendering.patient_stages import patient_pictures
 from LungReconLib.scope.calibration import read_view
-from LungReconLib.scope.canvas import halved
+from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.scope.lens import spanning
 from LungReconLib.shape.chest import Chest
 from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
@@ -68,3 +70,13 @@ def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
 
     start = np.pad(weights, (6, fit.size - 6 - len(weights)))
     assert through_ribs(fit.refined(port, start, (3, 2, 1, 1)).unknowns) < 8 < through_ribs(start)
+
+
+@pytest.mark.parametrize(("roll", "way"), [(0, "up"), (90, "right"), (180, "down")])
+def test_advice_names_the_way_to_the_lungs_edge_as_the_scope_has_it(thorax, roll, way):
+    """Upright, the wall is a strip at the top. A camera rolled by 90° has its top at the scope's right."""
+    mask = np.repeat([0, 1, 3], [20, 50, 58]).astype(np.uint8)[:, None].repeat(160, axis=1)
+    pinhole = spanning(np.full(2, -0.5), np.full(2, 0.5), 160, 128)
+    picture = Picture(pinhole, np.zeros((128, 160, 3), np.uint8), mask < 255, mask, np.ones(mask.shape))
+    evidence = evidence_of(picture, ["upper", "middle", "lower"])
+    assert f"further {way}," in advice_for(picture, evidence, thorax, np.zeros(thorax.unknowns), np.eye(4), roll)

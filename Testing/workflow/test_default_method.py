@@ -37,7 +37,7 @@ def scores(estimate, phantom, tmp_path):
     write_points(tmp_path / "p.mrk.json", Points([f"p{n}" for n in range(len(true))], np.vstack(list(points.values()))))
 
     def run(source, poses, *words):
-        errors, held = [], []
+        errors, held, radii = [], [], []
         for frame, pose in zip(estimate(source, "--points", tmp_path / "p.mrk.json", "--no-overlay", *words), poses):
             assert frame["status"] == "ok", frame
             for n, point in enumerate(transformed(pose, true)):
@@ -45,6 +45,8 @@ def scores(estimate, phantom, tmp_path):
                     region = Region(np.array(frame["points"][f"p{n}"]), np.array(frame["covariances"][f"p{n}"]))
                     errors.append(np.linalg.norm(region.centre - point))
                     held.append(region.holds(point))
+                    radii.append(region.radius_mm)
+        assert np.median(radii) < 50, "a huge region would hold anything"
         return np.mean(errors), np.mean(held)
 
     return run
