@@ -26,7 +26,7 @@ _DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode 
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
 _USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
 _MOST_RIVAL, _MOST_GUESSED_RIVAL = 0.02, 0.2
-_STRAYED_SCALE = 1.5  # of covariances: the networks have seen little of such views
+_STRAYED_SCALE = 1.5  # of covariances, for a scope that is turned or out of range: calibration saw no such view
 _THREADS = ThreadpoolController()
 
 
@@ -107,7 +107,7 @@ class FitEstimator:
         pose, spread = self._in_scope(best, covariance, roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
-        scale = self.calibration.scale * (1 if any(best.port is port for port in ports) else _STRAYED_SCALE)
+        scale = self.calibration.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
         scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
         uncertainty = Uncertainty(spread * scale, _DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)

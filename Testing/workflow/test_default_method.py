@@ -114,7 +114,7 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
         "against tissue": (
             field * cv2.GaussianBlur(cv2.resize(frame[200:210, 230:250], mask.shape[::-1]), (0, 0), 20),
             None,
-            "against tissue",
+            "draw the scope back",
         ),
         "other tissue": (field * blobs, None, ""),
         "wall only": (frame, np.where(mask == 255, mask, 0), "no lung"),
