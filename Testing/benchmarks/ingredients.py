@@ -17,6 +17,7 @@ from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.estimation import doubts, fitted, search, terms
 from LungReconLib.estimation import fit as fitting
+from LungReconLib.estimation.evidence import Edges
 from LungReconLib.learning.seeing import Eyes
 from LungReconLib.scope.pictures import read_frame
 from LungReconLib.shape import prior
@@ -47,8 +48,16 @@ def from_the_plan(fit, guesses, ports):
     return search.search(fit, [guess._replace(unknowns=0 * guess.unknowns) for guess in guesses], ports)
 
 
-def no_fissures(picture, seen, lobes, evidence_from=fitted.evidence_from):
-    return evidence_from(picture, seen, ["lung"])
+def no_fissures(estimator, stack, files):
+    """The guess still sees them."""
+
+    def fit(thorax, evidence):
+        outline = Edges(*(values[evidence.edges.on_outline] for values in vars(evidence.edges).values()))
+        return fitting.Fit(thorax, replace(evidence, edges=outline))
+
+    stack.enter_context(patch.object(fitted, "Fit", fit))
+    stack.enter_context(patch.object(terms, "_UNSEEN_FISSURE", 0.0))
+    return estimator
 
 
 def other_prior(**values):
@@ -82,7 +91,7 @@ WITHOUT = {
     "the guess": patched(fitted, search=from_the_plan),
     "depth": patched(terms, _LUNG_AREA=1e3, _WALL_AREA=1e3),
     "the wall's depth": patched(terms, _WALL_AREA=1e3),
-    "fissures": patched(fitted, evidence_from=no_fissures),
+    "fissures": no_fissures,
     "hops": patched(search, _HOPS=0),
     "the chest": patched(fitting, chest_term=lambda drawn: terms.Term(drawn.no_rows(0), np.zeros(0), 0.0)),
     "adapting": lambda estimator, stack, files: replace(estimator, eyes=Eyes()),
