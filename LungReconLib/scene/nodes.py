@@ -17,7 +17,7 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES, role_title
 
 Node = Any
-_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, REGION: 0.3, "tumor": 1.0}
+_OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, REGION: 0.55, "tumor": 1.0}
 _BACKDROP_COLUMNS = 720
 _AS_SLICER_LOADS = LPS_TO_RAS  # a picture file, so that it is upright in the axial view
 
