@@ -38,6 +38,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/estimate.py
   LungReconLib/core/files.py
   LungReconLib/core/geometry.py
+  LungReconLib/core/landmark.py
   LungReconLib/core/mesh.py
   LungReconLib/core/messages.py
   LungReconLib/core/names.py
@@ -53,6 +54,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/evidence.py
   LungReconLib/estimation/fit.py
   LungReconLib/estimation/fitted.py
+  LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/paper.py
   LungReconLib/estimation/preparation.py
   LungReconLib/estimation/search.py
@@ -66,12 +68,19 @@ set(LIBRARY_SCRIPTS
   LungReconLib/learning/observation.py
   LungReconLib/learning/optimisers.py
   LungReconLib/learning/paper.py
+  LungReconLib/learning/pretrained.py
   LungReconLib/learning/pretraining.py
   LungReconLib/learning/seeing.py
   LungReconLib/learning/sight.py
+  LungReconLib/learning/teaching.py
   LungReconLib/learning/training.py
   LungReconLib/learning/virtual.py
   LungReconLib/learning/weights.py
+  LungReconLib/outlining/__init__.py
+  LungReconLib/outlining/borders.py
+  LungReconLib/outlining/clicks.py
+  LungReconLib/outlining/segments.py
+  LungReconLib/outlining/taught.py
   LungReconLib/panel/__init__.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
@@ -104,6 +113,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/rendering/__init__.py
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/contours.py
+  LungReconLib/rendering/coverage.py
   LungReconLib/rendering/looks.py
   LungReconLib/rendering/overlay.py
   LungReconLib/rendering/patient_stages.py
@@ -125,11 +135,18 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scene/segmentations.py
   LungReconLib/scene/store.py
   LungReconLib/scope/__init__.py
+  LungReconLib/scope/burnt_in.py
   LungReconLib/scope/calibration.py
   LungReconLib/scope/canvas.py
+  LungReconLib/scope/chessboard.py
+  LungReconLib/scope/circle.py
   LungReconLib/scope/field.py
+  LungReconLib/scope/footage.py
+  LungReconLib/scope/landmarks.py
   LungReconLib/scope/lens.py
+  LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
+  LungReconLib/scope/video.py
   LungReconLib/shape/__init__.py
   LungReconLib/shape/alignment.py
   LungReconLib/shape/body.py
@@ -154,20 +171,25 @@ set(LIBRARY_SCRIPTS
   LungReconLib/shape/warp.py
   LungReconLib/workflow/__init__.py
   LungReconLib/workflow/archive.py
+  LungReconLib/workflow/calibration.py
   LungReconLib/workflow/cohorts.py
   LungReconLib/workflow/demo.py
   LungReconLib/workflow/estimation.py
   LungReconLib/workflow/evaluation.py
+  LungReconLib/workflow/examples.py
   LungReconLib/workflow/inspection.py
   LungReconLib/workflow/model.py
+  LungReconLib/workflow/outlining.py
   LungReconLib/workflow/outputs.py
   LungReconLib/workflow/patient.py
   LungReconLib/workflow/phantoms.py
   LungReconLib/workflow/planning.py
   LungReconLib/workflow/pretraining.py
+  LungReconLib/workflow/readiness.py
   LungReconLib/workflow/registration.py
   LungReconLib/workflow/remote.py
   LungReconLib/workflow/report.py
+  LungReconLib/workflow/stills.py
   LungReconLib/workflow/training.py
   LungReconLib/workflow/truth.py
   LungReconLib/workflow/viewer.py
@@ -178,6 +200,7 @@ set(LIBRARY_RESOURCES
   LungReconLib/learning/sight.safetensors
   Resources/Icons/LungRecon.png
   Resources/UI/LungRecon.ui
+  Resources/outline-requirements.txt
   Resources/requirements.txt
   )
 

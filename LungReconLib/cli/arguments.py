@@ -1,11 +1,12 @@
 """The command line's grammar. It imports nothing heavy, so that --help answers at once."""
 
 import argparse
+import re
 from pathlib import Path
 
 from LungReconLib import PROGRAM
 from LungReconLib.core.estimate import MARGIN_MM
-from LungReconLib.core.roles import ROLES, SIDES
+from LungReconLib.core.roles import CLICK_LABELS, ROLES, SIDES, Click
 from LungReconLib.core.settings import METHODS, RANGES, TRANSLATIONS, Settings
 
 
@@ -14,6 +15,28 @@ def _role(text: str) -> tuple[str, str]:
     if not name.strip():
         raise argparse.ArgumentTypeError(f"{text!r} must be NAME_OR_VALUE=ROLE, such as 4=upper")
     return name.strip(), role.strip().lower()
+
+
+def _click(text: str) -> Click:
+    try:
+        role, place = text.split(":")
+        click = Click(role.strip().lower(), *map(float, place.split(",")))
+    except (ValueError, TypeError):
+        raise argparse.ArgumentTypeError(f"{text!r} must be ROLE:X,Y, such as upper:410,300") from None
+    if click.role not in CLICK_LABELS:
+        raise argparse.ArgumentTypeError(f"there is no role {role!r}. Use {', '.join(CLICK_LABELS)}")
+    return click
+
+
+def _board(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"\s*(\d+)\s*[xX×]\s*(\d+)\s*", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} must be the inner corners each way, such as 14x10")
+    return int(found[1]), int(found[2])
+
+
+def _models(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--download", action="store_true", help="fetch the outlining models if they are missing")
+    command.add_argument("--weights", type=Path, metavar="DIR", help="their folder; default: Hugging Face's cache")
 
 
 def _anatomy(command: argparse.ArgumentParser, side_required: bool = True) -> None:
@@ -53,6 +76,8 @@ def parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
 
     segmentations = "a .seg.nrrd, a label map, a mask per structure, or a folder of these"
+
+    footage, masks = "a picture, a folder of pictures, or a video", "8-bit PNG masks, named like their frames"
 
     demo = add("demo", "run the whole job on phantoms")
     demo.add_argument("-o", "--output", type=Path, default=Path("lungrecon-demo"), metavar="DIR", help="%(default)s")
@@ -98,10 +123,11 @@ def parser() -> argparse.ArgumentParser:
 
     estimate = add("estimate", "find the collapsed lung and the camera in frames, and draw overlays")
     estimate.add_argument("patient", type=Path, metavar="PATIENT", help="from train")
-    estimate.add_argument("input", type=Path, metavar="INPUT", help="a picture, or a folder of pictures")
-    estimate.add_argument("--masks", type=Path, metavar="DIR", help="8-bit PNG masks, named like their frames")
+    estimate.add_argument("input", type=Path, metavar="INPUT", help=footage)
+    estimate.add_argument("--masks", type=Path, metavar="DIR", help=masks)
     estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
     estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
+    estimate.add_argument("--landmarks", type=Path, metavar="FILE", help="JSON that pairs points of the CT with pixels")
     estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
     estimate.add_argument(
         "--margin",
@@ -112,6 +138,28 @@ def parser() -> argparse.ArgumentParser:
     )
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ and scene.mrb")
+
+    outline = add("outline", "make masks from a few clicks, and from frames that are outlined already")
+    outline.add_argument("input", type=Path, metavar="INPUT", help=footage)
+    outline.add_argument(
+        "--click", type=_click, action="append", default=[], metavar="ROLE:X,Y", help=", ".join(CLICK_LABELS)
+    )
+    outline.add_argument("--frame", metavar="NAME", help="the frame that the clicks are on; default: the first")
+    outline.add_argument("--masks", type=Path, metavar="DIR", help=f"{masks}; they teach the rest")
+    outline.add_argument("--examples", type=Path, metavar="DIR", help="frames/ beside masks/, from any patients")
+    outline.add_argument("--keep", type=Path, metavar="DIR", help="add the clicked and given frames to these examples")
+    _models(outline)
+    _output(outline, "MASK_OR_DIR", "a PNG file for one frame, or a folder")
+
+    calibrate = add("calibrate", "measure the scope's lens on a chessboard")
+    calibrate.add_argument("input", type=Path, metavar="INPUT", help="a folder of pictures, or a video")
+    calibrate.add_argument("--board", type=_board, required=True, metavar="14x10", help="inner corners each way")
+    calibrate.add_argument("--square", type=float, required=True, metavar="MM", help="a square's side")
+    _output(calibrate, "SCOPE", "YAML, or .xml or .json; a picture goes to SCOPE.coverage.png")
+
+    check = add("check", "prove, the evening before, that everything works without a network")
+    check.add_argument("patient", type=Path, nargs="?", metavar="PATIENT", help="from train")
+    _models(check)
 
     evaluate = add("evaluate", "measure the methods on a cohort, leaving out one patient at a time")
     evaluate.add_argument("cohort", type=Path, metavar="COHORT", help="as for build-model, with frames/ and scope.yaml")

@@ -71,12 +71,50 @@ def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.workflow import estimation
     from LungReconLib.workflow.patient import load_patient
 
-    frames = estimation.Frames(args.input, args.masks, read_scope(args.scope) if args.scope else None)
+    frames = estimation.Frames(args.input, args.masks, read_scope(args.scope) if args.scope else None, args.landmarks)
     drawn = not args.no_overlay
     outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
     results = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)["frames"]
     answered = sum(frame["status"] == "ok" for frame in results)
     print(f"Answered {answered} of {len(results)} frames: {args.output / estimation.ESTIMATES}")
+
+
+def _download(args: Namespace) -> None:
+    from LungReconLib.learning.pretrained import download
+
+    if args.download:
+        download(args.weights)
+
+
+def outline(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import outlining
+
+    _download(args)
+    hints = outlining.Hints(args.click, args.frame, args.masks, args.examples)
+    files = outlining.outline(args.input, hints, args.weights, args.output, args.keep, progress).values()
+    doubtful = sum(file.parent == args.output / outlining.DOUBTFUL for file in files)
+    print(f"Outlined frames: {len(files)}, of which {doubtful} doubtful. Masks: {args.output}")
+
+
+def calibrate(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.scope.chessboard import Board
+    from LungReconLib.workflow import calibration
+
+    print(
+        *calibration.calibrate(args.input, Board(args.board[0], args.board[1], args.square), args.output, progress)[0],
+        sep="\n",
+    )
+
+
+def check(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.workflow import readiness
+
+    _download(args)
+    findings = readiness.check(args.patient, args.weights, progress)
+    print(*map(str, findings), sep="\n")
+    if failed := [x.part.lower() for x in findings if not x.works]:
+        raise InputError(f"not ready: {' and '.join(failed)}, as printed above.")
+    print("Ready, with no network.")
 
 
 def evaluate(args: Namespace, progress: Progress) -> None:
@@ -101,6 +139,9 @@ COMMANDS = {
     "build-model": build_model,
     "train": train,
     "estimate": estimate,
+    "outline": outline,
+    "calibrate": calibrate,
+    "check": check,
     "evaluate": evaluate,
     "pretrain": pretrain,
 }

@@ -17,10 +17,12 @@ class Scope:
     height: int
     matrix: Array
     distortion: Array = field(default_factory=lambda: np.zeros(5))
+    rim: Array | None = None  # the field's centre and radius across, when calibrated; all 0 if it filled the picture
+    guessed: bool = False  # its focal length and distortion were not measured
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Scope":
-        return cls(content["width"], content["height"], np.array(content["matrix"]), np.array(content["distortion"]))
+        return cls(**{name: np.array(value) if isinstance(value, list) else value for name, value in content.items()})
 
     def to_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
@@ -29,7 +31,10 @@ class Scope:
         """The same rays on another grid of pixels."""
         x, y = width / self.width, height / self.height
         scale = np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
-        return Scope(width, height, scale @ self.matrix, self.distortion)
+        rim = self.rim
+        if rim is not None and rim[2]:
+            rim = np.append(scale[:2] @ [*rim[:2], 1], x * rim[2])
+        return Scope(width, height, scale @ self.matrix, self.distortion, rim, self.guessed)
 
     def back_projected(self, pixels: Array, depth: Array | float) -> Array:
         """Points in the camera's frame, for pixels (..., 2) of an undistorted picture."""

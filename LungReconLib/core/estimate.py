@@ -8,7 +8,7 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
 
 DISCLAIMER = "Research use only"
-MARGIN_MM = 20.0
+MARGIN_MM, MOST_MARGIN_MM = 20.0, 50.0
 _MOST_LINES = 4
 
 

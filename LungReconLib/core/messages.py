@@ -8,13 +8,15 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.estimate import Estimate, Refusal
+from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure
 from LungReconLib.core.uncertainty import Uncertainty
 
 REPLIES = "replies.jsonl"
-_VALUES = {kind.__name__: kind for kind in (Estimate, Mesh, Refusal, Scope, Settings, Structure, Uncertainty, View)}
+_KINDS = (Estimate, Landmark, Mesh, Refusal, Scope, Settings, Structure, Uncertainty, View)
+_VALUES = {kind.__name__: kind for kind in _KINDS}
 _KIND = "\0kind"  # no name that a user can type
 
 

@@ -1,6 +1,6 @@
 """How long steps report where they are. Notices for the user go through `logging`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -20,6 +20,10 @@ Progress = Callable[[Step], None]
 
 def silent(step: Step) -> None:
     """Progress for callers that want none."""
+
+
+def even_share(items: Sequence[T], most: int) -> Sequence[T]:
+    return items[:: -(-len(items) // most) or 1]
 
 
 def counted(items: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:

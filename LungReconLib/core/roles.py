@@ -1,10 +1,15 @@
 """The names of sides, structures and mask values."""
 
+from typing import Any, NamedTuple
+
 SIDES = ("right", "left")
 
 # Label volumes and frame masks use the same values.
 LOBE_LABELS = {"upper": 1, "middle": 2, "lower": 3, "lung": 4}
 WALL, IGNORED, OUTSIDE_FIELD = 0, 254, 255
+
+# What a click can say. Gauze, retractors and the diaphragm are to be ignored, as instruments are.
+CLICK_LABELS = {**LOBE_LABELS, "wall": WALL, "instrument": IGNORED, "ignore": IGNORED}
 
 TREES = ("vessels", "arteries", "veins", "airways")
 ROLES = (*LOBE_LABELS, *TREES, "tumor")
@@ -25,6 +30,16 @@ COLOURS = {
     MARGIN: (255, 255, 80),
     REGION: (0, 255, 220),
 }
+
+
+class Click(NamedTuple):
+    role: str
+    x: float
+    y: float
+
+
+def is_lung(mask: Any) -> Any:
+    return (mask != WALL) & (mask < IGNORED)
 
 
 def lateral(side: str) -> float:

@@ -7,6 +7,7 @@ from LungReconLib.core.camera import rolled
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import Hypothesis
+from LungReconLib.estimation.landmarks import MOST_MISS_MM, LandmarkTerm
 from LungReconLib.scope.canvas import Picture
 from LungReconLib.shape.fissures import across_fissures
 from LungReconLib.shape.thorax import Thorax
@@ -14,6 +15,10 @@ from LungReconLib.shape.thorax import Thorax
 DARK = "too little in view: the frame is dark or hidden"
 ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
 AMBIGUOUS = "the picture fits more than one planned view: show more of the lung's edge and fissures"
+MISMATCH = (
+    "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung; "
+    "or outline it by clicking"
+)
 _LEAST_CONTRAST = 0.08  # the spread of log colour
 _LEAST_LUNG, _LEAST_OUTLINE = 0.04, 0.2  # of the field, and in radians
 _MOST_HIDDEN, _MOST_VAGUE = 0.6, 0.2
@@ -41,16 +46,25 @@ def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
     if (lung > 0.5).mean() < _LEAST_LUNG:
         return "no lung in view: if the lens is against tissue, draw the scope back"
     if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
-        return "lung and chest wall cannot be told apart in this picture: give its mask"
+        return "lung and chest wall cannot be told apart in this picture: outline it by clicking, or give its mask"
     if evidence.edges.lengths @ evidence.edges.on_outline < _LEAST_OUTLINE:
         return "the lung's edge is not in view: draw the scope back until the chest wall shows"
     return None
 
 
+def landmark_fault(landmarks: LandmarkTerm | None, hypothesis: Hypothesis) -> str | None:
+    if landmarks is None:
+        return None
+    misses = np.linalg.norm(landmarks.misses(hypothesis.pose, hypothesis.unknowns[6:]), axis=1)
+    if misses.max() <= MOST_MISS_MM:
+        return None
+    return f"the landmark {landmarks.names[misses.argmax()]!r} stays {misses.max():.0f} mm off: check both its points"
+
+
 def fit_fault(hypothesis: Hypothesis) -> str | None:
     apart = hypothesis.lost_outline > _MOST_LOST_OUTLINE or hypothesis.other_tissue > _MOST_OTHER_TISSUE
     if apart or not hypothesis.cost <= _MOST_COST:
-        return "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung"
+        return MISMATCH
     return None
 
 

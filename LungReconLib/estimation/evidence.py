@@ -49,7 +49,7 @@ class Evidence:
 
 
 def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidence:
-    """A mask takes the place of the network's outline. Depth always comes from the network.
+    """A mask that names the lobes takes the place of the network's fissures.
 
     A fissure says nothing about a lung whose `lobes` are not told apart.
     """
@@ -63,9 +63,6 @@ def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidenc
         OUTSIDE_FIELD,
         *map(LOBE_LABELS.get, lobes),
     }
-    if mask is not None:
-        wall, instrument = (halved(x.astype(np.float32)) for x in (mask == WALL, mask >= IGNORED))
-        lung = 1 - wall - instrument
     if mask is not None and lobes_known:
         fissure = halved(fissures_of(mask).astype(np.float32))
         shares = [halved((mask == label).astype(np.float32)) for label in LOBE_LABELS.values()]

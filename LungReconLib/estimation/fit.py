@@ -8,6 +8,7 @@ from scipy import linalg
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
 from LungReconLib.estimation.evidence import Evidence
+from LungReconLib.estimation.landmarks import LandmarkTerm
 from LungReconLib.estimation.terms import MARGIN, DepthTerm, Drawn, EdgeTerm, chest_term
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.shape.ports import Port
@@ -38,7 +39,8 @@ def pose_with_slopes(port: Port, unknowns: Array) -> tuple[Array, Array]:
 
 
 class Fit:
-    def __init__(self, thorax: Thorax, evidence: Evidence) -> None:
+    def __init__(self, thorax: Thorax, evidence: Evidence, landmarks: LandmarkTerm | None = None) -> None:
+        self.landmarks = landmarks
         self.thorax, self.edges, self.depth = thorax, EdgeTerm(evidence), DepthTerm(evidence)
         self.size = 6 + thorax.unknowns + self.depth.flaws.shape[1]
         grid, matrix = evidence.grid, evidence.grid.matrix.copy()
@@ -58,7 +60,8 @@ class Fit:
         mesh = thorax.shaped(unknowns[6 : 6 + thorax.unknowns])
         raster = rasterize(mesh, pose, pinhole, thorax.backdrop)
         drawn = Drawn(thorax, mesh, pose, slopes, raster, pinhole, scale, self.size)
-        edges, depth, _ = terms = self.edges(drawn, slack), self.depth(drawn, unknowns, slack), chest_term(drawn)
+        edges, depth = self.edges(drawn, slack), self.depth(drawn, unknowns, slack)
+        terms = [edges, depth, chest_term(drawn), *([self.landmarks(drawn, unknowns, slack)] if self.landmarks else [])]
         rows, residuals = (
             np.concatenate([x.rows for x in terms], dtype=float),
             np.concatenate([x.residuals for x in terms]),

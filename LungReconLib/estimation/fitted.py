@@ -9,15 +9,21 @@ from threadpoolctl import ThreadpoolController
 from LungReconLib.core.camera import Scope, rolled
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.landmark import Landmark
+from LungReconLib.core.progress import Progress, silent
 from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.estimation import doubts
 from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
-from LungReconLib.estimation.search import merged, search, shares_of
+from LungReconLib.estimation.landmarks import LandmarkTerm
+from LungReconLib.estimation.search import merged, search, shares_of, swing
 from LungReconLib.learning.guessing import Guesser, Guesses
 from LungReconLib.learning.seeing import Eyes
+from LungReconLib.learning.sight import SightNetwork
+from LungReconLib.learning.teaching import taught_network
 from LungReconLib.rendering.sketches import sketch_of
 from LungReconLib.scope.canvas import Picture, on_canvas
+from LungReconLib.scope.optics import rivals_of
 from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ports import Port, far_from
 from LungReconLib.shape.thorax import Thorax
@@ -58,6 +64,7 @@ class FitEstimator:
     eyes: Eyes
     guesser: Guesser
     calibration: Calibration
+    taught: SightNetwork | None = None  # this operation's look
     needs_masks = False
 
     @property
@@ -65,21 +72,37 @@ class FitEstimator:
         frames, error_mm = self.calibration.frames, self.calibration.error_mm
         return f"On {frames} simulated frames, points in view were {error_mm:.0f} mm off on average."
 
-    def estimate(self, frame: Array, mask: Array | None, scope: Scope) -> Estimate | Refusal:
+    def shown(self, outlined: Sequence[Picture], progress: Progress = silent) -> "FitEstimator":
+        """Having learned from this operation's outlined frames, unless it outlines them well already."""
+        if all(map(self.eyes.knows, outlined)):
+            return replace(self, taught=None)
+        return replace(self, taught=taught_network(self.eyes.shipped, outlined, progress))
+
+    def estimate(
+        self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
+    ) -> Estimate | Refusal:
         look, roll = self.look(on_canvas(frame, mask, scope)), 0.0
         if isinstance(look, Look) and look.guesses.quarter_turns:
             # The networks know upright pictures best, so the frame is turned and looked at again.
             guess = look.guesses.tries[0]
             roll = 90.0 * look.guesses.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
             look = self.look(on_canvas(frame, mask, scope, roll))
-        return look if isinstance(look, Refusal) else self.fitted(look, roll)
+        if isinstance(look, Refusal):
+            return look
+
+        def term(scope: Scope) -> LandmarkTerm | None:
+            return LandmarkTerm.of(landmarks, self.collapse, scope, roll) if landmarks else None
+
+        others = ((self.look(on_canvas(frame, mask, x, roll)), term(x)) for x in rivals_of(scope))
+        rivals = [Fit(self.thorax, other.evidence, marks) for other, marks in others if isinstance(other, Look)]
+        return self.fitted(look, roll, term(scope), rivals)
 
     def look(self, picture: Picture | None) -> Look | Refusal:
         if picture is None:
             return Refusal(doubts.DARK)
         if reason := doubts.picture_fault(picture):
             return Refusal(reason)
-        seen = self.eyes.see(picture)
+        seen = self.eyes.see(picture, self.taught)
         evidence = evidence_from(picture, seen, list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
         guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))
@@ -87,8 +110,10 @@ class FitEstimator:
         scarcity = (_USUAL_EDGES - evidence.edges.lengths.sum()) / 2
         return Look(picture, evidence, guesses, float((seen.elsewhere + guesses.elsewhere) / 2 + scarcity))
 
-    def fitted(self, look: Look, roll: float = 0.0) -> Estimate | Refusal:
-        """The picture is that of a camera turned by `roll` from the scope."""
+    def fitted(
+        self, look: Look, roll: float = 0.0, landmarks: LandmarkTerm | None = None, rivals: Sequence[Fit] = ()
+    ) -> Estimate | Refusal:
+        """The picture is that of a camera turned by `roll` from the scope. `rivals` see it through other lenses."""
         picture, evidence, thorax = look.picture, look.evidence, self.thorax
         if reason := doubts.evidence_fault(picture, evidence):
             return Refusal(reason)
@@ -97,19 +122,20 @@ class FitEstimator:
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
         guesses = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in look.guesses.tries]
         with _THREADS.limit(limits=1, user_api="blas"):  # the matrices are too small to share out
-            fit = Fit(thorax, evidence)
+            fit = Fit(thorax, evidence, landmarks)
             found = search(fit, guesses, ports)
             best, covariance = merged(fit, found)
-        if reason := doubts.fit_fault(best):
+            swings = [swing(fit, rival, best) for rival in rivals]
+        if reason := doubts.landmark_fault(landmarks, best) or doubts.fit_fault(best):
             return Refusal(reason)
         if self._ambiguous(found, look.guesses):
             return Refusal(doubts.AMBIGUOUS)
-        pose, spread = self._in_scope(best, covariance, roll)
-        weights = best.unknowns[6 : 6 + thorax.unknowns]
-        advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
         scale = self.calibration.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
         scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
-        uncertainty = Uncertainty(spread * scale, _DETAIL_MM * scale**0.5, advice)
+        pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
+        weights = best.unknowns[6 : 6 + thorax.unknowns]
+        advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
+        uncertainty = Uncertainty(spread, _DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
     def _ambiguous(self, found: Sequence[Hypothesis], guesses: Guesses) -> bool:

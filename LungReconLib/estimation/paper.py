@@ -11,8 +11,10 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.landmark import Landmark
 from LungReconLib.learning.observation import Observation, observe
 from LungReconLib.learning.paper import PaperNetworks
 from LungReconLib.rendering.contours import LEAST_CONTOUR, Sampling
@@ -56,7 +58,11 @@ class PaperEstimator:
     def needs_masks(self) -> bool:
         return self.lung_colour is None and self.networks.translator is not None
 
-    def estimate(self, frame: Array, mask: Array | None, scope: Scope) -> Estimate | Refusal:
+    def estimate(
+        self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
+    ) -> Estimate | Refusal:
+        if landmarks:
+            raise InputError("the published method takes no landmarks. Leave them out, or train the default method.")
         if mask is None and self.needs_masks:
             return Refusal(f"no mask: {NEEDS_MASKS}")
         observation = observe(frame, mask, scope, self.pinhole)

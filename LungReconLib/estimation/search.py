@@ -64,6 +64,12 @@ def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Arra
     return replace(mean, cost=best.cost), covariance
 
 
+def swing(fit: Fit, rival: Fit, best: Hypothesis) -> Array:
+    """How far the unknowns move if the picture is taken as the rival has it."""
+    ours, theirs = (x.refined(best.port, best.unknowns, _FROM_HOP).unknowns for x in (fit, rival))
+    return theirs - ours
+
+
 def widening(hypothesis: Hypothesis, wider: Port) -> tuple[float, float]:
     """Were the fit linear: how much a wider range of the camera would lower the cost, and that freedom's price."""
     mean, factor = hypothesis.unknowns[:6], hypothesis.information

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
+from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL, is_lung
 from LungReconLib.learning.sight import FISSURE, KINDS, LOG_DEPTH, LOG_SPREAD, sight_features
 from LungReconLib.rendering.theatre import fissures_of
 from LungReconLib.scope.canvas import Picture, halved, rays_of
@@ -66,7 +66,7 @@ def lessons_of(pictures: Iterable[Picture], elsewhere: Array | None = None) -> L
 def _lesson(picture: Picture) -> tuple[Array, ...]:
     assert picture.mask is not None
     mask, depth = picture.mask, np.zeros(picture.mask.shape) if picture.depth is None else picture.depth
-    lung, field = (mask != WALL) & (mask < IGNORED), mask != OUTSIDE_FIELD
+    lung, field = is_lung(mask), mask != OUTSIDE_FIELD
     # A mask that does not tell the lobes apart says nothing about fissures.
     regions = (mask == WALL, lung, mask == IGNORED, fissures_of(mask), field & (mask != LOBE_LABELS["lung"]))
     shares = cv2.merge([halved(region.view(np.uint8) * np.uint8(255)) for region in (*regions, depth > 0)])

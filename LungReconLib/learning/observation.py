@@ -7,9 +7,9 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import IGNORED, WALL
+from LungReconLib.core.roles import IGNORED, is_lung
 from LungReconLib.rendering.contours import BRUSH, PICTURE_SIZE, contour_of, pooled
-from LungReconLib.scope.field import lit_part
+from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import to_pinhole
 
 
@@ -40,9 +40,9 @@ def observe(frame: Array, mask: Array | None, scope: Scope, pinhole: Scope) -> O
     def shades(region: Array) -> Array:
         return to_pinhole(region.view(np.uint8) * np.uint8(255), scope, pinhole)
 
-    shown = lit_part(frame) if mask is None else lit_part(frame) & (mask < IGNORED)
+    shown = clear_part(frame) if mask is None else clear_part(frame) & (mask < IGNORED)
     visible = cv2.erode(cv2.compare(shades(shown), 250, cv2.CMP_GT), BRUSH)
-    lung = None if mask is None else cv2.compare(shades((mask != WALL) & (mask < IGNORED)), 127, cv2.CMP_GT)
+    lung = None if mask is None else cv2.compare(shades(is_lung(mask)), 127, cv2.CMP_GT)
     return Observation(to_pinhole(frame, scope, pinhole), visible, lung)
 
 

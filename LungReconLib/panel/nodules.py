@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import MARGIN_MM
+from LungReconLib.core.estimate import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.core.geometry import Array
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import MARGIN_TAG, Inputs, SceneSegment, segments_of, tag
 from LungReconLib.scene.store import Store
 
 DEFAULT_MM = {"diameter": 10.0, "margin": MARGIN_MM}
-LIMITS_MM = {"diameter": (2.0, 80.0), "margin": (0.0, 50.0)}
+LIMITS_MM = {"diameter": (2.0, 80.0), "margin": (0.0, MOST_MARGIN_MM)}
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,7 @@ def nodules_of(store: Store) -> list[Nodule]:
 def margins_for(store: Store, names: list[str]) -> dict[str, float]:
     """The pieces of one segment, `name`, `name-2` and so on, share its margin."""
     margins = {nodule.name: nodule.margin_mm for nodule in nodules_of(store)}
-    found = {name: margins.get(name, margins.get(name.rpartition("-")[0], 0.0)) for name in names}
-    return {name: margin for name, margin in found.items() if margin}
+    return {name: margins.get(name, margins.get(name.rpartition("-")[0], MARGIN_MM)) for name in names}
 
 
 def clicked_node(store: Store) -> Node:

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import Mesh, joined
-from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD, WALL
+from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD, WALL, is_lung
 from LungReconLib.rendering.looks import lit, photographed
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.canvas import CANVAS, Picture, rays_of
@@ -81,7 +81,7 @@ def random_field(rng: np.random.Generator) -> tuple[Scope, Array]:
 
 def fissures_of(mask: Array) -> Array:
     """The pixels on either side of a border between two lobes."""
-    lobe = (mask != WALL) & (mask < IGNORED)
+    lobe = is_lung(mask)
     cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     return lobe & (cv2.dilate(mask * lobe, cross) != cv2.erode(np.where(lobe, mask, np.uint8(255)), cross))
 

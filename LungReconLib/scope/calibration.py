@@ -13,13 +13,15 @@ from LungReconLib.core.geometry import Array
 
 MAX_PIXELS = 2**26
 _KEYS = ("image_width", "image_height", "camera_matrix", "distortion_coefficients")
+_RIM, _MADE_BY = "field_circle", "lungrecon"
 
 
 def read_scope(path: Path) -> Scope:
     with reading(path, f"OpenCV's YAML, XML or JSON with {', '.join(_KEYS)}", cv2.error, SystemError):
         storage = cv2.FileStorage(path.read_text(encoding="utf-8-sig"), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         width, height, matrix, distortion = (_numbers(storage.getNode(key), key) for key in _KEYS)
-        scope = Scope(int(width[0]), int(height[0]), matrix.reshape(3, 3), distortion)
+        rim = None if storage.getNode(_RIM).empty() else _numbers(storage.getNode(_RIM), _RIM).reshape(3)
+        scope = Scope(int(width[0]), int(height[0]), matrix.reshape(3, 3), distortion, rim)
     (fx, skew, cx), (_, fy, cy), last_row = scope.matrix
     if min(scope.width, scope.height) < 16 or scope.width * scope.height > MAX_PIXELS:
         raise InputError(f"{path}: the picture size must be from 16×16 to {MAX_PIXELS:,} pixels.")
@@ -43,10 +45,20 @@ def _numbers(node: cv2.FileNode, key: str) -> Array:
     return np.array([node.real()])
 
 
-def write_scope(path: Path, scope: Scope) -> None:
-    storage = cv2.FileStorage(path.suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+def is_our_scope(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MADE_BY.encode() in file.read(4096)
+
+
+def write_scope(path: Path, scope: Scope, **figures: float) -> None:
+    kind = path.suffix.lower() if path.suffix.lower() in (".xml", ".json") else ".yaml"
+    storage = cv2.FileStorage(kind, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     for key, value in zip(_KEYS, (scope.width, scope.height, scope.matrix, scope.distortion[None])):
         storage.write(key, value)
+    if scope.rim is not None:
+        storage.write(_RIM, scope.rim[None])
+    for key, figure in {"made_by": _MADE_BY, **figures}.items():
+        storage.write(key, figure)
     with replacing(path) as aside:
         aside.write_text(storage.releaseAndGetString(), encoding="utf-8")
 

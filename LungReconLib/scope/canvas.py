@@ -8,8 +8,9 @@ import numpy as np
 from LungReconLib.core.camera import Scope, rolled
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.roles import OUTSIDE_FIELD
-from LungReconLib.scope.field import lit_part
-from LungReconLib.scope.lens import pinhole_for, scope_for, spanning, to_pinhole
+from LungReconLib.scope.field import clear_part
+from LungReconLib.scope.lens import pinhole_for, spanning, to_pinhole
+from LungReconLib.scope.optics import scope_for
 
 CANVAS = (160, 128)
 _USUAL_FOV = 75.0
@@ -37,7 +38,7 @@ def halved(picture: Array) -> Array:
 
 def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:
     """As a camera sees it that is turned by `roll` degrees. None if the frame has no field to speak of."""
-    shown = lit_part(frame) if mask is None else lit_part(frame) & (mask != OUTSIDE_FIELD)
+    shown = clear_part(frame) if mask is None else clear_part(frame) & (mask != OUTSIDE_FIELD)
     shades = shown.view(np.uint8) * np.uint8(255)
     whole = pinhole_for(scope, *CANVAS)
     pixels = np.argwhere(to_pinhole(shades, scope, whole) > 127)[:, ::-1]

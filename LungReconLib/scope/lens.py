@@ -6,7 +6,6 @@ import numpy as np
 from LungReconLib.core.camera import Optics, Scope, rolled
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
-from LungReconLib.scope.field import field_circle
 
 FOV_DEGREES = (20.0, 140.0)
 _WIDEST = float(np.tan(np.radians(FOV_DEGREES[1] / 2)))
@@ -56,22 +55,6 @@ def undistorted_scope(scope: Scope) -> Scope:
     focal = min(scope.matrix[0, 0], 1.5 * scope.width / (high - low)[0])
     width, height = np.ceil((high - low) * focal).astype(int)
     return spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
-
-
-def scope_for(frame: Array, optics: Optics) -> Scope:
-    """This frame's calibration. A field of view spans the circular field or, if no rim shows, the diagonal."""
-    height, width = frame.shape[:2]
-    if isinstance(optics, Scope):
-        if abs(width / optics.width * optics.height - height) > 1:
-            raise InputError(
-                f"the frame is {width}×{height}, and the calibration is for {optics.width}×{optics.height}. "
-                "Give uncropped frames, or their own calibration with --scope."
-            )
-        return optics.resized(width, height)
-    circle = field_circle(frame)
-    x, y = circle.centre if circle else ((width - 1) / 2, (height - 1) / 2)
-    focal = (circle.radius if circle else np.hypot(width, height) / 2) / np.tan(np.radians(optics / 2))
-    return Scope(width, height, np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]]))
 
 
 def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = False, roll: float = 0.0) -> Array:

@@ -1,11 +1,12 @@
 """Frames and their masks, as files."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import replacing, visible
@@ -15,6 +16,7 @@ from LungReconLib.scope.calibration import MAX_PIXELS
 from LungReconLib.scope.field import lit_part
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+_SIGNATURE = "LungRecon"
 _MASK_VALUES = (WALL, *LOBE_LABELS.values(), IGNORED, OUTSIDE_FIELD)
 
 
@@ -75,9 +77,25 @@ def _size(picture: Array) -> str:
     return f"{picture.shape[1]}×{picture.shape[0]}"
 
 
-def write_picture(path: Path, picture: Array) -> None:
+def write_picture(path: Path, picture: Array, signed: bool = False) -> None:
+    """A `signed` PNG can be told from one that the user has made or changed."""
+    notes = PngImagePlugin.PngInfo()
+    if signed:
+        notes.add_text(_SIGNATURE, _signature(picture))
     with replacing(path) as aside:
-        Image.fromarray(picture).save(aside, compress_level=2, quality=92)
+        Image.fromarray(picture).save(aside, compress_level=2, quality=92, pnginfo=notes)
+
+
+def is_our_picture(path: Path) -> bool:
+    try:
+        with _opened(path, "") as image:
+            return image.info.get(_SIGNATURE) == _signature(np.array(image))
+    except InputError:
+        return False
+
+
+def _signature(picture: Array) -> str:
+    return str(zlib.crc32(picture.tobytes()))
 
 
 def example_files(folder: Path) -> list[tuple[Path, Path]]:

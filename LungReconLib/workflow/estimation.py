@@ -9,18 +9,19 @@ from typing import Any
 
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.camera import Scope
-from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.estimate import MARGIN_MM, Refusal
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.estimate import MARGIN_MM, MOST_MARGIN_MM, Refusal
 from LungReconLib.core.files import file_digest, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.estimation.paper import NEEDS_MASKS
-from LungReconLib.scope.lens import scope_for
-from LungReconLib.scope.pictures import is_picture, pictures_in, read_frame, read_mask, write_picture
+from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.pictures import write_picture
 from LungReconLib.workflow.outputs import claim, is_our_json, staging
 from LungReconLib.workflow.patient import Patient
 from LungReconLib.workflow.registration import check_points
+from LungReconLib.workflow.stills import Given, each_alone
 from LungReconLib.workflow.viewer import ESTIMATES, Viewer
 
 log = logging.getLogger(__name__)
@@ -31,9 +32,10 @@ SceneWriter = Callable[[Path, Snapshot], None]
 
 @dataclass(frozen=True)
 class Frames:
-    pictures: Path  # one, or a folder
+    source: Path  # a picture, a folder of them, or a video
     masks: Path | None = None
     scope: Scope | None = None  # in place of the one that the patient was trained with
+    landmarks: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -55,33 +57,33 @@ def estimate(
     patient: Patient, frames: Frames, points: Path | None, outputs: Outputs, progress: Progress = silent
 ) -> dict[str, Any]:
     """Returns the content of estimates.json."""
-    if not 0 <= outputs.margin_mm <= 50:
-        raise InputError("--margin must be from 0 to 50 mm.")
-    pictures, masks = _matched(frames, patient)
-    if outputs.scene_frame not in (None, *pictures):
-        raise InputError(f"{frames.pictures}: has no frame named {outputs.scene_frame!r}. Check --scene-frame.")
+    if not 0 <= outputs.margin_mm <= MOST_MARGIN_MM:
+        raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
+    footage = Footage(frames.source)
+    given_for = Given.read(footage, frames.masks, frames.landmarks)
+    if not given_for.masks and patient.estimator.needs_masks:
+        raise InputError(f"{frames.source}: {NEEDS_MASKS}. Give --masks, or train again with --examples.")
+    scene_frame = outputs.scene_frame and footage.named(outputs.scene_frame)
     given = read_points(points) if points else None
     if points and given:
         check_points(points, given.positions, patient.estimator.collapse.labels)
     viewer = viewer_for(patient, given.by_name() if given else {}, outputs.margin_mm)
-    overlay_files = {name: f"overlays/{name}.png" for name in pictures} if outputs.overlays else {}
+    overlay_files = {name: f"overlays/{name}.png" for name in footage.names} if outputs.overlays else {}
     earlier = _claim_outputs(outputs.folder, [*overlay_files.values(), *([SCENE] if outputs.write_scene else [])])
 
     records, written = [], []
     with staging(outputs.folder) as stage:
-        for name, path in counted(pictures.items(), len(pictures), "Estimating", progress):
-            frame = read_frame(path)
-            with concerning(path):
-                scope = scope_for(frame, frames.scope or patient.optics)
-            result = patient.estimator.estimate(frame, read_mask(masks[name], frame) if name in masks else None, scope)
+        answers = each_alone(patient.estimator, footage, given_for, frames.scope or patient.optics, progress)
+        for name, frame, scope, result in counted(answers, len(footage.names), "Estimating", progress):
             records.append(viewer.record(name, result))
             if isinstance(result, Refusal):
                 log.warning("Refused %s: %s.", name, result.reason)
                 continue
+            assert scope
             if outputs.overlays:
                 write_picture(stage / overlay_files[name], viewer.overlay(frame, scope, result))
                 written.append(overlay_files[name])
-            if outputs.write_scene and SCENE not in written and outputs.scene_frame in (None, name):
+            if outputs.write_scene and SCENE not in written and scene_frame in (None, name):
                 outputs.write_scene(stage / SCENE, viewer.snapshot(name, frame, scope, result))
                 written.append(SCENE)
         content = viewer.index(patient.settings.method, stage, written, records)
@@ -93,20 +95,6 @@ def estimate(
             (outputs.folder / name).parent.mkdir(exist_ok=True)
             (stage / name).replace(outputs.folder / name)
     return content
-
-
-def _matched(frames: Frames, patient: Patient) -> tuple[dict[str, Path], dict[str, Path]]:
-    pictures = pictures_in(frames.pictures)
-    if not pictures or not all(map(is_picture, pictures.values())):
-        raise InputError(
-            f"{frames.pictures}: is or holds no picture. Give PNG, JPEG, BMP, TIFF or WebP; video is not read."
-        )
-    masks = pictures_in(frames.masks) if frames.masks else {}
-    if frames.masks and not masks.keys() & pictures.keys():
-        raise InputError(f"{frames.masks}: no mask is named like a frame. Name one {next(iter(pictures))}.png, say.")
-    if not masks and patient.estimator.needs_masks:
-        raise InputError(f"{frames.pictures}: {NEEDS_MASKS}. Give --masks, or train again with --examples.")
-    return pictures, masks
 
 
 def _claim_outputs(folder: Path, names: list[str]) -> set[Path]:

@@ -18,7 +18,7 @@ from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import Settings
 from LungReconLib.scope.calibration import read_scope, read_view
-from LungReconLib.scope.lens import scope_for
+from LungReconLib.scope.optics import FieldChanged, scope_for
 from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask
 from LungReconLib.shape.followers import Followers
 from LungReconLib.shape.pairs import Pair
@@ -114,7 +114,11 @@ def _outcome(
     for frame_name, path in frames.items():
         frame = read_frame(path)
         with concerning(path):
-            scope = scope_for(frame, optics)
+            try:
+                scope = scope_for(frame, optics)
+            except FieldChanged as error:
+                log.warning("Left out %s: %s.", path, error)
+                continue
         # A mask is truth here, so no method is given it.
         judge.score(
             frame_name, frame, scope, blind | {x: y.estimate(frame, None, scope) for x, y in estimators.items()}

@@ -57,7 +57,7 @@ class Plan:
 
     def margins(self, margins_mm: Mapping[str, float]) -> Followers:
         """Measured in the inflated lung, and collapsing with it. Each has its nodule's name."""
-        nodules = [name for name in self.lung.nodules if name in margins_mm and name in self.meshes]
+        nodules = [name for name in self.lung.nodules if margins_mm.get(name) and name in self.meshes]
         meshes = {name: margin_surface(self.lung, self.meshes[name], margins_mm[name]) for name in nodules}
         return Followers({name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}, self.collapse, MARGIN)
 

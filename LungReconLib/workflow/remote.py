@@ -204,7 +204,7 @@ class Steps:
         self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
     ) -> Path:
         """Named by number and blanked outside the field, so that it carries no patient's name."""
-        from LungReconLib.scope.lens import scope_for
+        from LungReconLib.scope.optics import scope_for
         from LungReconLib.scope.pictures import write_picture
 
         mask = self._viewer(self._plan(lung, patient), "", {}).mask(frame, scope_for(frame, optics), estimate)
@@ -226,7 +226,7 @@ class Steps:
         hidden: Sequence[Sequence[str]],
         folder: Path,
     ) -> None:
-        from LungReconLib.scope.lens import scope_for
+        from LungReconLib.scope.optics import scope_for
         from LungReconLib.scope.pictures import write_picture
         from LungReconLib.workflow.viewer import ESTIMATES
 

@@ -13,7 +13,7 @@ import numpy as np
 from LungReconLib.core.camera import Optics, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.progress import Progress, counted, silent
+from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.core.settings import MOST_VIEWS, Settings
 from LungReconLib.estimation.fitted import FitEstimator
 from LungReconLib.estimation.paper import NEEDS_MASKS, PaperEstimator, lung_colour
@@ -111,7 +111,7 @@ def _by_default(
     plan: Plan, views: Sequence[View], files: ExampleFiles, settings: Settings, progress: Progress
 ) -> tuple[FitEstimator, dict[str, History]]:
     side = plan.lung.side
-    examples = _read(files[:: -(-len(files) // _USED_EXAMPLES) or 1], example_on_canvas, progress)
+    examples = _read(even_share(files, _USED_EXAMPLES), example_on_canvas, progress)
     thorax = Thorax.of(plan.collapse, Chest.around(plan.lung.labels, side))
     ports = [Port(view, settings.camera_reach(side)) for view in views]
     return prepare(plan.collapse, thorax, ports, [x for x in examples if x], settings, progress)

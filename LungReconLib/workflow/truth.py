@@ -18,6 +18,7 @@ from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.roles import IGNORED, WALL
 from LungReconLib.core.structure import displaced
 from LungReconLib.core.uncertainty import Region
+from LungReconLib.scope.landmarks import read_landmarks
 from LungReconLib.scope.lens import ray_through
 from LungReconLib.shape.cuts import coverage_of
 from LungReconLib.shape.interior import Collapse
@@ -107,13 +108,8 @@ class Dye:
 
     @classmethod
     def read(cls, path: Path) -> "Dye":
-        with reading(path, 'JSON such as {"ct": [R, A, S], "frames": {"000": [x, y]}}'):
-            content = json.loads(path.read_bytes())
-            pixels = {name: np.array(pixel, float).reshape(2) for name, pixel in content["frames"].items()}
-            dye = cls(np.array(content["ct"], float).reshape(3), pixels)
-            if not all(np.isfinite(x).all() for x in (dye.position, *pixels.values())):
-                raise ValueError("a number is not finite")
-            return dye
+        marks = {name: found[0] for name, found in read_landmarks(path).items()}
+        return cls(next((x.position for x in marks.values()), np.zeros(3)), {x: y.pixel for x, y in marks.items()})
 
     def miss_mm(self, frame: str, scope: Scope, collapse: Collapse, estimate: Estimate) -> float | None:
         """From the estimated mark to the line of sight through the clicked one."""

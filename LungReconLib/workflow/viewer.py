@@ -19,7 +19,7 @@ from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.rendering.overlay import Overlay
 from LungReconLib.rendering.raster import rasterize
-from LungReconLib.scope.field import lit_part
+from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scope
 from LungReconLib.shape.interior import Collapse
 
@@ -114,4 +114,4 @@ class Viewer:
         labels = np.repeat([LOBE_LABELS[x.role] for x in lobes], [len(x.mesh.triangles) for x in lobes])
         drawn = np.append(labels, WALL).astype(np.uint8)[raster.triangle]
         mask = cv2.remap(drawn, pinhole_pixels(scope, pinhole), None, cv2.INTER_NEAREST, borderValue=OUTSIDE_FIELD)
-        return np.where(lit_part(frame), mask, OUTSIDE_FIELD).astype(np.uint8)
+        return np.where(clear_part(frame), mask, OUTSIDE_FIELD).astype(np.uint8)

@@ -9,7 +9,7 @@ from LungReconLib.core.geometry import transformed
 from LungReconLib.estimation.doubts import advice_for
 from LungReconLib.estimation.evidence import evidence_from
 from LungReconLib.estimation.fit import Fit
-from LungReconLib.learning.seeing import Seen
+from LungReconLib.learning.seeing import Seen, kinds_of
 from LungReconLib.rendering.patient_stages import patient_pictures
 from LungReconLib.scope.calibration import read_view
 from LungReconLib.scope.canvas import Picture, halved
@@ -32,9 +32,7 @@ def port(case):
 
 def evidence_of(picture, lobes):
     log_depth = halved(np.log(picture.depth.clip(1)).astype(np.float32)) + 0.7  # its scale is not known
-    return evidence_from(
-        picture, Seen(np.zeros((64, 80, 3), np.float32), 0 * log_depth, log_depth, 0 * log_depth, 0), lobes
-    )
+    return evidence_from(picture, Seen(kinds_of(picture), 0 * log_depth, log_depth, 0 * log_depth, 0), lobes)
 
 
 def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung):

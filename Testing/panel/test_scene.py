@@ -293,3 +293,12 @@ def test_an_imported_scene_hides_the_patient_that_it_replaces(reopened, desktop,
     desktop.run_until(lambda: reopened.session.idle)
     assert not any(node.GetDisplayNode().GetVisibility() for node in earlier)
     assert reopened.result()["points"]["tumor"] == pytest.approx(saved_scene[1]["points"]["tumor"], abs=0.01)
+
+
+def test_a_nodule_without_a_margin_is_withheld_as_by_the_command(reopened):
+    for margin, drawn in ((50, True), (0, False)):
+        reopened.change_nodule("tumor", margin_mm=margin)
+        reopened.wait()
+        found = reopened.measurements()["tumor"]
+        assert (found["margin_mm"], found["drawn"]) == (margin, drawn)
+    assert reopened.store.scene.GetFirstNodeByName("margin of tumor") is None

@@ -10,8 +10,9 @@ from support.projection import pixel_of
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.scope.calibration import read_scope, read_view, write_scope
-from LungReconLib.scope.field import field_circle, lit_part
-from LungReconLib.scope.lens import pinhole_for, pinhole_pixels, scope_for, to_pinhole, undistorted_scope
+from LungReconLib.scope.field import field_of, lit_part
+from LungReconLib.scope.lens import pinhole_for, pinhole_pixels, to_pinhole, undistorted_scope
+from LungReconLib.scope.optics import scope_for
 
 MATRIX = [[400.0, 0, 330], [0, 410, 170], [0, 0, 1]]
 SCOPE = Scope(640, 360, np.array(MATRIX), np.array([-0.2, 0.05, 0.002, -0.001, 0]))
@@ -107,11 +108,11 @@ def test_a_field_of_view_spans_the_circular_field(x, y, radius):
     frame[8:14, 2:20] = 255  # burnt-in text
     cv2.circle(frame, (x, y), 40, (0, 0, 0), -1)  # a shadow
     assert (lit_part(frame) == circle).mean() > 0.985
-    (focal, _, cx), (_, _, cy), _ = scope_for(frame, 90.0).matrix
-    assert (focal, cx, cy) == pytest.approx((radius, x, y), abs=2)
+    scope = scope_for(frame, 90.0)
+    assert [*projected(scope, (0, 0)), *projected(scope, (1, 0))] == pytest.approx((x, y, x + radius, y), abs=2)
 
 
 def test_a_field_that_fills_the_frame_has_no_circle():
     frame = np.full((360, 640, 3), 90, np.uint8)
-    assert field_circle(frame) is None
+    assert field_of(frame).circle is None
     assert lit_part(frame).all()

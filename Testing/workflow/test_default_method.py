@@ -133,7 +133,7 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
 
 
 def test_real_frames_of_the_liver_are_refused(shared, fitted):
-    from LungReconLib.scope.lens import scope_for
+    from LungReconLib.scope.optics import scope_for
 
     estimator = load_patient(fitted).estimator
     frames = [read_frame(path) for path in sorted((shared / "real-files/liver-frames").glob("op*[0-9].png"))]

@@ -55,7 +55,7 @@ class OverlayLogic(BaseLogic):
                 "inflated_depth_mm": nearest_pleura(inflated, meshes[name]).depth_mm,
                 "nearest_pleura": mark.position.tolist(),
                 "sight": mark.sight(collapsed, estimate.world_to_camera, pinhole),
-                "margin_mm": margins.get(name, 0.0),
+                "margin_mm": margins[name],
                 "region_mm": regions[name].radius_mm if name in regions else None,
                 "drawn": name not in display.unsure,
             }

@@ -1,0 +1,89 @@
+"""A frame as the pretrained networks see it: the segments that it may be made of, and what each place looks like.
+
+Maps are flat, on a square grid over the box around the scope's field.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.special import expit
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array, unit
+from LungReconLib.learning.pretrained import GRID, Pretrained
+from LungReconLib.scope.field import clear_part
+
+COARSE = 48  # the grid of descriptors
+_LATTICE, _BATCH = 7, 8
+
+
+class DarkFrame(InputError):
+    """There is nothing to outline."""
+
+
+@dataclass(frozen=True)
+class Segments:
+    chances: Array  # (n, GRID²)
+    trust: Array  # high for a segment that SAM thinks good, and whose border is sharp
+    areas: Array  # as shares of the field
+
+    def __add__(self, other: "Segments") -> "Segments":
+        return Segments(*map(np.concatenate, zip(vars(self).values(), vars(other).values())))
+
+
+def regridded(maps: Array, side: int) -> Array:
+    """From (rows, columns, channels) to (side², channels)."""
+    how = cv2.INTER_AREA if min(maps.shape[:2]) > side else cv2.INTER_LINEAR
+    parts = (maps[..., n : n + 4].astype(np.float32) for n in range(0, maps.shape[2], 4))  # OpenCV's most
+    return np.hstack([cv2.resize(part, (side, side), interpolation=how).reshape(side**2, -1) for part in parts])
+
+
+class Parsed:
+    def __init__(self, frame: Array, networks: Pretrained) -> None:
+        self.field = clear_part(frame)
+        x, y, width, height = cv2.boundingRect(self.field.view(np.uint8))
+        if min(width, height) < 16:
+            raise DarkFrame("the frame is dark. Choose one that shows the lung.")
+        self.box, self._corner, self._size = np.s_[y : y + height, x : x + width], (x, y), (width, height)
+        self.picture, self._networks = frame[self.box], networks
+        self.shown = regridded(self.field[self.box][..., None], GRID)[:, 0] > 0.5
+        self._embedding = networks.embedding(self.picture)
+
+    def shares(self, pixels: Array) -> Array:
+        """Of the box, for the frame's pixels."""
+        return (pixels - self._corner + 0.5) / self._size
+
+    def segments(self, points: Array, inside: Array, several: bool = True) -> Segments:
+        batches = (np.s_[n : n + _BATCH] for n in range(0, len(points), _BATCH))  # which stay in the processor's cache
+        found = zip(*(self._embedding.segments(points[x], inside[x], several) for x in batches))
+        logits, quality = map(np.concatenate, found)
+        logits[:, ~self.shown] = -20
+        sharpness = (np.count_nonzero(logits > 1, axis=1) + 1) / (np.count_nonzero(logits > -1, axis=1) + 1)
+        chances = expit(logits.clip(-20, 20))
+        trust = ((quality.clip(0.01) * sharpness) ** 2).astype(np.float32)
+        return Segments(chances, trust, chances.sum(axis=1) / np.float32(self.shown.sum()) + np.float32(0.01))
+
+    @cached_property
+    def lattice(self) -> Segments:
+        """Prompted all over the field."""
+        points = (np.indices((_LATTICE, _LATTICE)).reshape(2, -1).T + 0.5) / _LATTICE
+        points = points[self.shown[cells_of(points)]]
+        return self.segments(points[:, None], np.ones((len(points), 1)))
+
+    def colours(self, side: int) -> Array:
+        """Log brightness, and two contrasts of hue, without glints and fine vessels."""
+        small = cv2.medianBlur(cv2.resize(self.picture, (2 * GRID,) * 2, interpolation=cv2.INTER_AREA), 5)
+        return np.log(regridded(small, side) + 10) @ np.array([[1 / 3, 4, 0], [1 / 3, -4, 5], [1 / 3, 0, -5]], "f4")
+
+    @cached_property
+    def descriptors(self) -> Array:
+        """(COARSE², n), comparable between frames."""
+        maps = self._networks.descriptors(self.picture), self._embedding.descriptors
+        constant = np.full((COARSE**2, 1), 3, np.float32)
+        return np.hstack([*(unit(regridded(x, COARSE)) for x in maps), 0.3 * self.colours(COARSE), constant])
+
+
+def cells_of(shares: Array) -> Array:
+    return (shares * GRID).astype(int).clip(0, GRID - 1) @ [1, GRID]

@@ -1,0 +1,74 @@
+"""Outlines from frames that were outlined before: a linear map from descriptors to labels, snapped to segments."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.roles import IGNORED, LOBE_LABELS, WALL, is_lung
+from LungReconLib.outlining.borders import mask_from
+from LungReconLib.outlining.segments import COARSE, GRID, Parsed, regridded
+
+_RIDGE = 10.0
+_UNDECIDED, _MOST_UNDECIDED, _LEAST_LUNG = 0.35, 1.0, 0.01
+
+
+@dataclass(frozen=True)
+class Outline:
+    mask: Array
+    undecided: float  # the area that could be lung or wall, over the area of the lung
+
+    @property
+    def doubtful(self) -> bool:
+        return self.undecided > _MOST_UNDECIDED
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Sums of products, so that any number of frames take the room of one."""
+
+    squares: Array
+    products: Array  # with the targets: wall, ignored and lung
+
+    @classmethod
+    def of(cls, parsed: Parsed, mask: Array) -> "Lesson":
+        regions = np.dstack([mask == WALL, mask == IGNORED, is_lung(mask)]) & parsed.field[..., None]
+        kinds = regridded(regions[parsed.box], COARSE)
+        # Each kind counts alike, however little of the frame it takes.
+        areas = kinds.sum(axis=0)
+        weights = kinds @ (areas.sum() / 2 / (areas + 0.02 * areas.sum() + 1))
+        targets = kinds / kinds.sum(axis=1, keepdims=True).clip(1e-3)
+        weighted = parsed.descriptors.T * weights
+        return cls((weighted @ parsed.descriptors).astype(float), weighted @ targets)
+
+    def __add__(self, other: "Lesson") -> "Lesson":
+        return Lesson(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values())))
+
+    def scaled(self, factor: float) -> "Lesson":
+        return Lesson(*(factor * x for x in vars(self).values()))
+
+
+class Outliner:
+    def __init__(self, lesson: Lesson) -> None:
+        ridge = _RIDGE * np.eye(len(lesson.squares))
+        self._map = linalg.solve(lesson.squares + ridge, lesson.products, assume_a="pos").astype(np.float32)
+
+    def outline(self, parsed: Parsed) -> Outline:
+        """Lobes are not named: they look alike, and a wrong name misleads the fit where no name does not."""
+        scores = regridded((parsed.descriptors @ self._map).reshape(COARSE, COARSE, -1), GRID).T
+        return snapped(parsed, scores + np.array([[0], [0], [0.1]], np.float32))
+
+
+def snapped(parsed: Parsed, scores: Array) -> Outline:
+    """For rough scores (3, GRID²) of wall, ignored and lung. Each segment votes for what most of it is."""
+    lattice, votes = parsed.lattice, np.exp(6 * scores)
+    members, votes = lattice.chances**2, votes / votes.sum(axis=0)
+    means = votes @ members.T / (members.sum(axis=1) + 1)
+    weights = lattice.trust**1.5 * ((2 * means.max(axis=0) - 0.95).clip(0) / (lattice.areas + 0.01)) ** 2
+    weights = weights / (weights.mean() + 1e-12)
+    scores = scores + 0.5 * (means * weights) @ members / (weights @ members + 0.05)
+    lead = (scores[2] - scores[:2].max(axis=0))[parsed.shown]
+    undecided = (np.abs(lead) < _UNDECIDED).mean() / max((lead > 0).mean(), _LEAST_LUNG)
+    mask = mask_from(parsed, scores, (WALL, IGNORED, LOBE_LABELS["lung"]))
+    return Outline(mask, float(undecided) if (lead > 0).mean() > _LEAST_LUNG else np.inf)

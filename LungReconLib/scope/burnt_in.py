@@ -1,0 +1,61 @@
+"""Text and logos that a recorder has drawn over the picture."""
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.geometry import Array
+
+_WORKING_ROWS = 540
+_LETTER_HEIGHTS, _LEAST_LETTERS, _MOST_BLOBS = (6, 45), 4, 1500
+_LEAST_PLATE = 12  # pixels each way
+
+
+def burnt_in_boxes(frame: Array) -> Array:
+    """Rows of left, top, right and bottom, with a margin."""
+    scale = max(round(len(frame) / _WORKING_ROWS), 1)
+    small = cv2.resize(frame, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA) if scale > 1 else frame
+    green = cv2.extractChannel(small, 1)  # in which tissue is dark, and white, yellow and green letters are bright
+    boxes = np.array([*_lines(green), *_logos(small, green)]).reshape(-1, 4)
+    return np.rint(boxes * scale).astype(int).clip(0)
+
+
+def _lines(green: Array) -> list[tuple[float, ...]]:
+    """Glints are bright and small too, but do not stand in a row, at one height, on one baseline."""
+    strokes = cv2.morphologyEx(green, cv2.MORPH_TOPHAT, np.ones((9, 9), np.uint8)) > 50
+    blobs = cv2.connectedComponentsWithStats(strokes.view(np.uint8))[2][1:]
+    blobs = blobs[(blobs[:, 3] >= _LETTER_HEIGHTS[0]) & (blobs[:, 3] <= _LETTER_HEIGHTS[1])][:_MOST_BLOBS]
+    left, top, width, height, _ = blobs[blobs[:, 2] < 5 * blobs[:, 3]].T
+    right, bottom = left + width, top + height
+    gaps = np.maximum(left[:, None] - right, left - right[:, None])
+    alike = (np.abs(bottom[:, None] - bottom) <= 1) & (np.abs(np.log(height[:, None] / height)) < 0.45)
+    rows = alike & (gaps < 3 * height[:, None])
+    boxes = []
+    for n in np.flatnonzero((rows & (np.abs(top[:, None] - top) <= 1)).sum(axis=1) >= _LEAST_LETTERS):
+        # A short word further along belongs to the line too.
+        line = (np.abs(bottom + top - bottom[n] - top[n]) < height[n]) & (gaps[n] < 6 * height[n])
+        margin = 0.7 * height[n]
+        boxes.append(
+            (left[line].min() - 2 * margin, top[n] - margin, right[line].max() + 2 * margin, bottom[n] + margin)
+        )
+    return boxes
+
+
+def _logos(picture: Array, green: Array) -> list[tuple[float, ...]]:
+    """Patches of one even colour: rectangles with sharp sides, and any shape in a colour that tissue never has."""
+    red, blue = (cv2.extractChannel(picture, n) for n in (0, 2))
+    ripple = cv2.max(*(cv2.morphologyEx(x, cv2.MORPH_GRADIENT, None) for x in (red, green)))
+    _, patches, stats, _ = cv2.connectedComponentsWithStats((ripple <= 3).view(np.uint8), connectivity=4)
+    boxes = []
+    for n in np.flatnonzero((stats[:, 4] >= 3 * _LEAST_PLATE) & (stats[:, 2] * stats[:, 3] < green.size / 8)):
+        x, y, width, height, _ = stats[n]
+        box = np.s_[y : y + height, x : x + width]
+        own, around = patches[box] == n, ripple[max(y - 5, 0) : y + height + 5, max(x - 5, 0) : x + width + 5]
+        vivid = np.maximum(green[box][own], blue[box][own]).mean() > red[box][own].mean() + 80
+        sides = (
+            np.median(side)
+            for side in (around[:6].max(0), around[-6:].max(0), around[:, :6].max(1), around[:, -6:].max(1))
+        )
+        boxy = min(width, height) >= _LEAST_PLATE and own.mean() > 0.75
+        if n and (vivid or (boxy and sum(side > 15 for side in sides) >= 3)):
+            boxes.append((x - 10, y - 10, x + width + 10, y + height + 10))
+    return boxes
