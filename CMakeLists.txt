@@ -39,6 +39,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/files.py
   LungReconLib/core/geometry.py
   LungReconLib/core/landmark.py
+  LungReconLib/core/measures.py
   LungReconLib/core/mesh.py
   LungReconLib/core/messages.py
   LungReconLib/core/names.py
@@ -51,13 +52,18 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/__init__.py
   LungReconLib/estimation/comparison.py
   LungReconLib/estimation/doubts.py
+  LungReconLib/estimation/episode.py
   LungReconLib/estimation/evidence.py
   LungReconLib/estimation/fit.py
   LungReconLib/estimation/fitted.py
+  LungReconLib/estimation/following.py
   LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/paper.py
   LungReconLib/estimation/preparation.py
+  LungReconLib/estimation/rig.py
   LungReconLib/estimation/search.py
+  LungReconLib/estimation/solving.py
+  LungReconLib/estimation/teaching.py
   LungReconLib/estimation/terms.py
   LungReconLib/learning/__init__.py
   LungReconLib/learning/augmentation.py
@@ -72,7 +78,6 @@ set(LIBRARY_SCRIPTS
   LungReconLib/learning/pretraining.py
   LungReconLib/learning/seeing.py
   LungReconLib/learning/sight.py
-  LungReconLib/learning/teaching.py
   LungReconLib/learning/training.py
   LungReconLib/learning/virtual.py
   LungReconLib/learning/weights.py
@@ -84,8 +89,10 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/__init__.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
+  LungReconLib/panel/landmarks.py
   LungReconLib/panel/logic/__init__.py
   LungReconLib/panel/logic/base.py
+  LungReconLib/panel/logic/outline.py
   LungReconLib/panel/logic/overlay.py
   LungReconLib/panel/logic/patient.py
   LungReconLib/panel/logic/planning.py
@@ -95,6 +102,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/sections/adjustment.py
   LungReconLib/panel/sections/export.py
   LungReconLib/panel/sections/model.py
+  LungReconLib/panel/sections/outline.py
   LungReconLib/panel/sections/overlay.py
   LungReconLib/panel/sections/patient.py
   LungReconLib/panel/sections/section.py
@@ -106,11 +114,13 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/status.py
   LungReconLib/panel/steps/__init__.py
   LungReconLib/panel/steps/base.py
+  LungReconLib/panel/steps/outline.py
   LungReconLib/panel/steps/overlay.py
   LungReconLib/panel/steps/preparation.py
   LungReconLib/panel/upkeep.py
   LungReconLib/panel/widgets.py
   LungReconLib/rendering/__init__.py
+  LungReconLib/rendering/borrowed_looks.py
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/contours.py
   LungReconLib/rendering/coverage.py
@@ -128,9 +138,9 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scene/charts.py
   LungReconLib/scene/headless.py
   LungReconLib/scene/layouts.py
-  LungReconLib/scene/measures.py
   LungReconLib/scene/models.py
   LungReconLib/scene/nodes.py
+  LungReconLib/scene/outline.py
   LungReconLib/scene/scope_view.py
   LungReconLib/scene/segmentations.py
   LungReconLib/scene/store.py
@@ -146,6 +156,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/lens.py
   LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
+  LungReconLib/scope/steady.py
   LungReconLib/scope/video.py
   LungReconLib/shape/__init__.py
   LungReconLib/shape/alignment.py
@@ -169,6 +180,12 @@ set(LIBRARY_SCRIPTS
   LungReconLib/shape/registration.py
   LungReconLib/shape/thorax.py
   LungReconLib/shape/warp.py
+  LungReconLib/tracking/__init__.py
+  LungReconLib/tracking/bundle.py
+  LungReconLib/tracking/carrying.py
+  LungReconLib/tracking/patches.py
+  LungReconLib/tracking/pin.py
+  LungReconLib/tracking/tissue_map.py
   LungReconLib/workflow/__init__.py
   LungReconLib/workflow/archive.py
   LungReconLib/workflow/calibration.py
@@ -187,7 +204,10 @@ set(LIBRARY_SCRIPTS
   LungReconLib/workflow/pretraining.py
   LungReconLib/workflow/readiness.py
   LungReconLib/workflow/registration.py
-  LungReconLib/workflow/remote.py
+  LungReconLib/workflow/remote/__init__.py
+  LungReconLib/workflow/remote/frames.py
+  LungReconLib/workflow/remote/lung.py
+  LungReconLib/workflow/remote/outlines.py
   LungReconLib/workflow/report.py
   LungReconLib/workflow/stills.py
   LungReconLib/workflow/training.py

@@ -98,3 +98,15 @@ def lungrecon(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Fetched once into Hugging Face's cache."""
+    from LungReconLib.core.errors import InputError
+    from LungReconLib.learning.pretrained import download
+
+    try:
+        download(None)
+    except InputError as error:
+        pytest.skip(f"needs the outlining models: {error}")

@@ -101,7 +101,7 @@ def calibrate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.workflow import calibration
 
     print(
-        *calibration.calibrate(args.input, Board(args.board[0], args.board[1], args.square), args.output, progress)[0],
+        *calibration.calibrate(args.input, Board(args.board[0], args.board[1], args.square), args.output, progress),
         sep="\n",
     )
 

@@ -22,7 +22,8 @@ class Scope:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Scope":
-        return cls(**{name: np.array(value) if isinstance(value, list) else value for name, value in content.items()})
+        arrays = {name: np.array(value) for name, value in content.items() if isinstance(value, list)}
+        return cls(**content | arrays)
 
     def to_json(self) -> dict[str, Any]:
         return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
@@ -107,6 +108,16 @@ class View:
         cos, sin = xp.cos(roll), xp.sin(roll)
         rotation = xp.stack([cos * right + sin * down, cos * down - sin * right, forward], axis=1)
         return xp.concat([xp.concat([rotation, -rotation @ position[..., None]], axis=2), last_row[:, None]], axis=1)
+
+    def numbers_for(self, world_to_camera: Array) -> Array:
+        """The row for which `strayed` gives this pose. It has to look the same way, to within a right angle."""
+        planned, position = self.world_to_camera()[:3, :3], positions_of(world_to_camera)
+        sight, aside = planned @ world_to_camera[2, :3], planned @ (position - self.focal_point)
+        numbers = np.array(
+            [*planned @ (position - self.position), *(aside - aside[2] * sight / max(sight[2], 0.1))[:2], 0]
+        )
+        cos, sin = self.strayed(numbers[None])[0, :2, :3] @ world_to_camera[0, :3]
+        return np.append(numbers[:5], np.degrees(np.arctan2(sin, cos)))
 
 
 def rolled(degrees: float) -> Array:

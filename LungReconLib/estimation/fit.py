@@ -6,7 +6,8 @@ import numpy as np
 from scipy import linalg
 
 from LungReconLib.core.camera import Scope
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, affine
+from LungReconLib.core.mesh import Mesh
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.landmarks import LandmarkTerm
 from LungReconLib.estimation.terms import MARGIN, DepthTerm, Drawn, EdgeTerm, chest_term
@@ -15,6 +16,8 @@ from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
 
 _NUDGE = 1e-3
+# Times a pose, these are its slopes for a small turn and move in the camera's frame.
+TWISTS = np.array([affine(np.cross(x[:3], np.eye(3)).T, x[3:]) - np.diag([0, 0, 0, 1]) for x in np.eye(6)])
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,21 @@ def pose_with_slopes(port: Port, unknowns: Array) -> tuple[Array, Array]:
     return poses[0], (poses[1:] - poses[0]) / _NUDGE
 
 
+def twists_of(pose: Array, slopes: Array) -> Array:
+    """(6, n): the small turn and move, in the camera's frame, that each slope of its pose makes."""
+    twists = slopes @ np.linalg.inv(pose)
+    return np.vstack([twists[:, [2, 0, 1], [1, 2, 0]].T, twists[:, :3, 3].T])
+
+
+def stepped(
+    port: Port, unknowns: Array, square: Array, pull: Array, cost: float, misfits: tuple[float, float]
+) -> Hypothesis:
+    """One Gauss-Newton step, for the picture's JᵀJ, Jᵀr and cost, and the priors."""
+    information = linalg.cholesky(square + np.eye(len(pull)), lower=True, check_finite=False)
+    step = linalg.cho_solve((information, True), pull + unknowns, check_finite=False)
+    return Hypothesis(port, unknowns - step, cost + unknowns @ unknowns / 2, information, *misfits)
+
+
 class Fit:
     def __init__(self, thorax: Thorax, evidence: Evidence, landmarks: LandmarkTerm | None = None) -> None:
         self.landmarks = landmarks
@@ -55,18 +73,18 @@ class Fit:
             hypothesis = self._step(port, hypothesis.unknowns, slack, scale)
         return hypothesis
 
+    def drawn(self, mesh: Mesh, pose: Array, slopes: Array, scale: int, size: int) -> Drawn:
+        raster = rasterize(mesh, pose, self._pinholes[scale], self.thorax.backdrop)
+        return Drawn(self.thorax, mesh, pose, slopes, raster, self._pinholes[scale], scale, size)
+
     def _step(self, port: Port, unknowns: Array, slack: float, scale: int) -> Hypothesis:
-        thorax, pinhole, (pose, slopes) = self.thorax, self._pinholes[scale], pose_with_slopes(port, unknowns)
-        mesh = thorax.shaped(unknowns[6 : 6 + thorax.unknowns])
-        raster = rasterize(mesh, pose, pinhole, thorax.backdrop)
-        drawn = Drawn(thorax, mesh, pose, slopes, raster, pinhole, scale, self.size)
+        mesh = self.thorax.shaped(unknowns[6 : 6 + self.thorax.unknowns])
+        drawn = self.drawn(mesh, *pose_with_slopes(port, unknowns), scale, self.size)
         edges, depth = self.edges(drawn, slack), self.depth(drawn, unknowns, slack)
         terms = [edges, depth, chest_term(drawn), *([self.landmarks(drawn, unknowns, slack)] if self.landmarks else [])]
         rows, residuals = (
             np.concatenate([x.rows for x in terms], dtype=float),
             np.concatenate([x.residuals for x in terms]),
         )
-        information = linalg.cholesky(rows.T @ rows + np.eye(self.size), lower=True, check_finite=False)
-        step = linalg.cho_solve((information, True), residuals @ rows + unknowns, check_finite=False)
-        cost = sum(term.cost for term in terms) + unknowns @ unknowns / 2
-        return Hypothesis(port, unknowns - step, cost, information, edges.misfit, depth.misfit)
+        cost = sum(term.cost for term in terms)
+        return stepped(port, unknowns, rows.T @ rows, residuals @ rows, cost, (edges.misfit, depth.misfit))

@@ -1,7 +1,9 @@
 """Estimates by the default method: see, guess, fit, and say how sure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -10,17 +12,14 @@ from LungReconLib.core.camera import Scope, rolled
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.core.progress import Progress, silent
 from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.estimation import doubts
 from LungReconLib.estimation.evidence import Evidence, evidence_from
-from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes
+from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes, twists_of
 from LungReconLib.estimation.landmarks import LandmarkTerm
 from LungReconLib.estimation.search import merged, search, shares_of, swing
 from LungReconLib.learning.guessing import Guesser, Guesses
 from LungReconLib.learning.seeing import Eyes
-from LungReconLib.learning.sight import SightNetwork
-from LungReconLib.learning.teaching import taught_network
 from LungReconLib.rendering.sketches import sketch_of
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
@@ -28,12 +27,18 @@ from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ports import Port, far_from
 from LungReconLib.shape.thorax import Thorax
 
-_DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
+DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
 _USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
 _MOST_RIVAL, _MOST_GUESSED_RIVAL = 0.02, 0.2
 _STRAYED_SCALE = 1.5  # of covariances, for a scope that is turned or out of range: calibration saw no such view
+_TAUGHT_SCALE = 1.5  # nor this operation's look
 _THREADS = ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """The matrices are too small to share out."""
+    return _THREADS.limit(limits=1, user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,6 @@ class FitEstimator:
     eyes: Eyes
     guesser: Guesser
     calibration: Calibration
-    taught: SightNetwork | None = None  # this operation's look
     needs_masks = False
 
     @property
@@ -72,21 +76,10 @@ class FitEstimator:
         frames, error_mm = self.calibration.frames, self.calibration.error_mm
         return f"On {frames} simulated frames, points in view were {error_mm:.0f} mm off on average."
 
-    def shown(self, outlined: Sequence[Picture], progress: Progress = silent) -> "FitEstimator":
-        """Having learned from this operation's outlined frames, unless it outlines them well already."""
-        if all(map(self.eyes.knows, outlined)):
-            return replace(self, taught=None)
-        return replace(self, taught=taught_network(self.eyes.shipped, outlined, progress))
-
     def estimate(
         self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
     ) -> Estimate | Refusal:
-        look, roll = self.look(on_canvas(frame, mask, scope)), 0.0
-        if isinstance(look, Look) and look.guesses.quarter_turns:
-            # The networks know upright pictures best, so the frame is turned and looked at again.
-            guess = look.guesses.tries[0]
-            roll = 90.0 * look.guesses.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
-            look = self.look(on_canvas(frame, mask, scope, roll))
+        look, roll = self.upright(partial(on_canvas, frame, mask, scope))
         if isinstance(look, Refusal):
             return look
 
@@ -97,12 +90,31 @@ class FitEstimator:
         rivals = [Fit(self.thorax, other.evidence, marks) for other, marks in others if isinstance(other, Look)]
         return self.fitted(look, roll, term(scope), rivals)
 
-    def look(self, picture: Picture | None) -> Look | Refusal:
+    def upright(
+        self, picture_at: Callable[[float], Picture | None], roll: float = 0.0, carried: Array | None = None
+    ) -> tuple[Look | Refusal, float]:
+        """The networks know upright pictures best, so a turned frame is turned back and looked at again."""
+        look = self.look(picture_at(roll), carried)
+        if isinstance(look, Look) and look.guesses.quarter_turns and carried is None:
+            guess = look.guesses.tries[0]
+            roll += 90.0 * look.guesses.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
+            look = self.look(picture_at(roll))
+        return look, roll
+
+    def is_planned(self, look: Look) -> bool:
+        return not look.guesses.quarter_turns and look.elsewhere <= self.calibration.most_elsewhere
+
+    @property
+    def scale(self) -> float:
+        """Of covariances."""
+        return self.calibration.scale * (_TAUGHT_SCALE if self.eyes.taught else 1)
+
+    def look(self, picture: Picture | None, carried: Array | None = None) -> Look | Refusal:
         if picture is None:
             return Refusal(doubts.DARK)
         if reason := doubts.picture_fault(picture):
             return Refusal(reason)
-        seen = self.eyes.see(picture, self.taught)
+        seen = self.eyes.see(picture, carried)
         evidence = evidence_from(picture, seen, list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
         guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))
@@ -117,25 +129,25 @@ class FitEstimator:
         picture, evidence, thorax = look.picture, look.evidence, self.thorax
         if reason := doubts.evidence_fault(picture, evidence):
             return Refusal(reason)
-        if look.guesses.quarter_turns or look.elsewhere > self.calibration.most_elsewhere:
+        if not self.is_planned(look):
             return Refusal(doubts.ELSEWHERE)
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
         guesses = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in look.guesses.tries]
-        with _THREADS.limit(limits=1, user_api="blas"):  # the matrices are too small to share out
+        with one_thread():
             fit = Fit(thorax, evidence, landmarks)
             found = search(fit, guesses, ports)
             best, covariance = merged(fit, found)
             swings = [swing(fit, rival, best) for rival in rivals]
-        if reason := doubts.landmark_fault(landmarks, best) or doubts.fit_fault(best):
+        if reason := doubts.landmark_fault(landmarks, best.pose, best.unknowns[6:]) or doubts.fit_fault(best):
             return Refusal(reason)
         if self._ambiguous(found, look.guesses):
             return Refusal(doubts.AMBIGUOUS)
-        scale = self.calibration.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
+        scale = self.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
         scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
         pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
-        uncertainty = Uncertainty(spread, _DETAIL_MM * scale**0.5, advice)
+        uncertainty = Uncertainty(spread, DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
     def _ambiguous(self, found: Sequence[Hypothesis], guesses: Guesses) -> bool:
@@ -149,7 +161,7 @@ class FitEstimator:
     def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
         """The scope's own pose, and the covariance as `Uncertainty` has it."""
         pose, slopes = (rolled(-roll) @ x for x in pose_with_slopes(best.port, best.unknowns))
-        twists, size = slopes @ np.linalg.inv(pose), 6 + self.thorax.components
+        size = 6 + self.thorax.components
         change = np.eye(size)
-        change[:6, :6] = np.vstack([twists[:, [2, 0, 1], [1, 2, 0]].T, twists[:, :3, 3].T])
+        change[:6, :6] = twists_of(pose, slopes)
         return pose, change @ covariance[:size, :size] @ change.T

@@ -15,9 +15,9 @@ from LungReconLib.scope.lens import ray_through
 from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ownership import nearest_lobe
 
-_NOISE_MM = 1.5  # of two clicks, and of what no mode can show
+_NOISE_MM = 1.0  # of two clicks, and of what no mode can show
 _MOST_OUTSIDE_MM = 8.0
-MOST_MISS_MM = 4 * _NOISE_MM
+MOST_MISS_MM = 5 * _NOISE_MM
 
 
 @dataclass(frozen=True)

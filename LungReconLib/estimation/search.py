@@ -37,10 +37,16 @@ def _within(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[H
     # Where the picture says little, the cost is a long and bumpy valley. Hops along it find its other hollows.
     rng = np.random.default_rng(0)
     for _ in range(_HOPS):
-        origin = found[rng.choice(len(found), p=shares_of(found, 2 * _TEMPERATURE))]
-        hop = linalg.solve_triangular(origin.information, rng.standard_normal(fit.size), trans="T", lower=True)
-        found += [fit.refined(origin.port, origin.unknowns + x * _HOP_DEVIATIONS * hop, _FROM_HOP) for x in (1, -1)]
+        origin, hop = hop_from(found, rng)
+        found += [fit.refined(origin.port, origin.unknowns + x * hop, _FROM_HOP) for x in (1, -1)]
     return sorted(found, key=lambda hypothesis: hypothesis.cost)
+
+
+def hop_from(found: Sequence[Hypothesis], rng: np.random.Generator) -> tuple[Hypothesis, Array]:
+    """One of the likelier, and a long step along what it leaves open."""
+    origin = found[rng.choice(len(found), p=shares_of(found, 2 * _TEMPERATURE))]
+    draw = rng.standard_normal(len(origin.unknowns))
+    return origin, _HOP_DEVIATIONS * linalg.solve_triangular(origin.information, draw, trans="T", lower=True)
 
 
 def shares_of(hypotheses: Sequence[Hypothesis], temperature: float = _TEMPERATURE) -> Array:

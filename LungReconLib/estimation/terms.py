@@ -42,6 +42,12 @@ class Drawn:
     def no_rows(self, count: int) -> Array:
         return np.zeros((count, self.unknowns), np.float32)
 
+    def pixels_of(self, points: Array) -> Array:
+        """The flat indices of the pixels nearest to where points in the camera's frame show."""
+        last = [self.pinhole.width - 1, self.pinhole.height - 1]
+        pixels = np.rint((points @ self.pinhole.matrix.T)[:, :2] / points[:, 2:].clip(1e-3)).clip(0, last)
+        return (pixels @ [1, self.pinhole.width]).astype(int)
+
     def places(self, pixels: Array) -> tuple[Array, Array]:
         """For flat indices of pixels: the corners of the triangles there, and their weights."""
         return self.mesh.triangles[self.raster.triangle.ravel()[pixels]], self.raster.weights.reshape(-1, 3)[pixels]
@@ -58,7 +64,7 @@ class Term(NamedTuple):
     misfit: float = 0.0  # in the term's own plain measure
 
 
-def _robust(errors: Array, counts: Array) -> tuple[Array, Array]:
+def robust(errors: Array, counts: Array) -> tuple[Array, Array]:
     """Student's t with two degrees of freedom: the root of each standardised error's weight, and its cost."""
     growth = 1 + errors**2 / 2
     return np.sqrt(1.5 * counts / growth), 1.5 * counts * np.log(growth)
@@ -72,7 +78,7 @@ class EdgeTerm:
     """
 
     def __init__(self, evidence: Evidence) -> None:
-        self.seen, self.grid, self.count = evidence.edges, evidence.grid.matrix, len(evidence.edges.rays)
+        self.seen, self.grid = evidence.edges, evidence.grid.matrix
         self.goals = joined_edges(evidence.edges, evidence.rim)
         self.clear = np.pad(cv2.erode(evidence.shown.view(np.uint8), None, borderValue=0) > 0, MARGIN)
         self.unseen_fissure = 1.0 if evidence.lobes_known else _UNSEEN_FISSURE
@@ -81,14 +87,14 @@ class EdgeTerm:
         seen, raster, matrix = self.goals, drawn.raster, drawn.pinhole.matrix
         rays, steps, sides, carriers = drawn_edges(raster.triangle, raster.depth, drawn.thorax.triangle_labels, matrix)
         to_drawn, to_seen = nearest_edges(seen.rays, seen.normals, seen.sides, rays, steps, sides)
-        to_drawn = to_drawn[: self.count]
+        to_drawn = to_drawn[: len(self.seen.rays)]
         x, y = np.rint(rays * self.grid.diagonal()[:2] + self.grid[:2, 2]).astype(int).T + MARGIN
         shown = np.flatnonzero(self.clear[y, x])
         ours, theirs = np.append(to_drawn, shown), np.append(np.arange(len(to_drawn)), to_seen[shown])
         lengths = np.pi / 4 / (steps[shown, ::-1] @ matrix.diagonal()[:2])  # a staircase is longer than its line
         lengths[sides[shown].min(axis=1) != WALL_BIT] *= self.unseen_fissure
         counts, paired = np.append(self.seen.lengths, lengths) / (2 * _EDGE_SPAN), (ours >= 0) & (theirs >= 0)
-        lost = _robust(np.array(_FAR_EDGE / (2 * _EDGE_NOISE * slack)), counts[~paired].sum())[1]
+        lost = robust(np.array(_FAR_EDGE / (2 * _EDGE_NOISE * slack)), counts[~paired].sum())[1]
 
         ours, theirs = ours[paired], theirs[paired]
         rays, normals, depths = rays[ours], seen.normals[theirs], raster.depth.ravel()[carriers[ours, 0]]
@@ -96,7 +102,7 @@ class EdgeTerm:
         across = (misses * normals).sum(axis=1)
         along = np.abs(misses[:, 0] * normals[:, 1] - misses[:, 1] * normals[:, 0]) - 1.5 / self.grid[0, 0]
         distances = np.hypot(across, along.clip(0)).clip(0, _FAR_EDGE)
-        roots, costs = _robust(distances / noise, counts[paired])
+        roots, costs = robust(distances / noise, counts[paired])
         roots, rows = roots / noise, drawn.no_rows(len(ours))
         pulls = np.column_stack([normals, -(normals * rays).sum(axis=1)]) * (roots / depths / 2)[:, None]
         for pixels in carriers[ours].T:
@@ -144,7 +150,7 @@ class DepthTerm:
         heights = np.minimum((normals * self.rays[same]).sum(axis=1), -0.15) * depths  # of the surface over the lens
         misses = np.log(depths) - self.log_depths[same] - flaws @ unknowns[-count:]
         noise = slack * np.hypot(self.noise[same], _SURFACE_MM / heights)
-        roots, costs = _robust(misses / noise, self.counts[same])
+        roots, costs = robust(misses / noise, self.counts[same])
         roots, rows = roots / noise, drawn.no_rows(len(pixels))
         drawn.pull(rows, pixels, normals * (roots / heights)[:, None])
         rows[:, -count:] = -flaws * roots[:, None]

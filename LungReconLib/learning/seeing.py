@@ -1,9 +1,9 @@
 """The sight network of one patient: adapting the shipped one, and using it."""
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import nn
@@ -31,14 +31,13 @@ from LungReconLib.learning.sight import (
     SightNetwork,
     sight_features,
 )
-from LungReconLib.learning.training import History, Machine, optimise
+from LungReconLib.learning.training import History, Machine, optimise, seed_torch
 from LungReconLib.learning.weights import load_weights
-from LungReconLib.scope.canvas import CANVAS, Picture, halved
+from LungReconLib.scope.canvas import Picture, halved
 
 SHIPPED = Path(__file__).with_name("sight.safetensors")
-_LEARNING_RATE = 1.5e-3
-_MOST_DISAGREEMENT = 0.1
-_PLAIN_COLOURS = np.array([[1.5, 0.9, 0.6], [1.3, 0.8, 0.9], [1, 1, 1]])  # wall, lung, steel: as mid-range in training
+_LEARNING_RATE, _TEACHING_STEPS = 1.5e-3, 120
+_MOST_MISSED = 0.03  # of the tissue, by networks that know the look
 
 
 @dataclass(frozen=True)
@@ -59,77 +58,45 @@ class Eyes(nn.Module):
     second knows nothing of them, and looks at the mirror image; together they err less.
     """
 
-    def __init__(self, own: PatientSight | None = None) -> None:
+    def __init__(self, own: PatientSight | None = None, taught: bool = False) -> None:
         super().__init__()
+        self.taught = taught  # this operation's look, which the shipped network does not know
         self.own, self.shipped = own or PatientSight(), SightNetwork()
         load_weights(self.shipped, SHIPPED.read_bytes())
 
-    def see(self, picture: Picture, taught: SightNetwork | None = None) -> Seen:
-        """A mask, or a network that was `taught` this operation's look, says better what is where.
-
-        If these networks disagree with it, they do not know the look, and cannot be trusted with depth either. The
-        picture is then painted in colours that they do know, and looked at again.
-        """
+    def see(self, picture: Picture, carried: Array | None = None) -> Seen:
+        """A mask takes the place of their outline. So do kinds that were `carried` here, as far as they have not faded."""
         seen = self._plain(picture)
-        if picture.mask is None and taught is None:
-            return seen
-        kinds = _kinds_by(taught, picture) if taught and picture.mask is None else kinds_of(picture)
-        if disagreement(seen.kinds, kinds) > _MOST_DISAGREEMENT:
-            seen = self._plain(_repainted(picture, kinds))
-        return replace(seen, kinds=kinds)
+        if carried is not None:
+            seen = replace(seen, kinds=halved(carried) + seen.kinds * (1 - halved(carried).sum(axis=2, keepdims=True)))
+        return seen if picture.mask is None else replace(seen, kinds=kinds_of(picture))
 
     def knows(self, picture: Picture) -> bool:
         """Whether they outline it as its mask does."""
-        return disagreement(self._plain(picture).kinds, kinds_of(picture)) < _MOST_DISAGREEMENT / 3
+        true = kinds_of(picture)[..., :2]
+        misses, tissue = np.abs(self._plain(picture).kinds[..., :2] - true).max(axis=2), true.sum(axis=2)
+        return bool((misses * tissue).sum() <= _MOST_MISSED * tissue.sum())
 
     def _plain(self, picture: Picture) -> Seen:
-        upright, mirrored = _features(picture)
+        parts = picture.colour, picture.field, corners_of(picture.pinhole)
+        colour, field, corners = (torch.as_tensor(x)[None] for x in parts)
         with torch.inference_mode():
-            own, elsewhere = self.own.all_outputs(upright)
-            both, trust = torch.cat([own, self.shipped(mirrored).flip(2)]), torch.tensor([2 / 3, 1 / 3])
+            own, elsewhere = self.own.all_outputs(sight_features(colour, field, corners))
+            mirrored = sight_features(colour.flip(2), field.flip(2), mirrored_corners(corners))
+            both, trust = (
+                torch.cat([own, (self.own if self.taught else self.shipped)(mirrored).flip(2)]),
+                torch.tensor([2 / 3, 1 / 3]),
+            )
             regions = both[..., KINDS].softmax(dim=3), both[..., FISSURE].sigmoid()
             kinds, fissure = (torch.tensordot(trust, x, dims=1).numpy() for x in regions)
             log_depth, spread = both[..., LOG_DEPTH].mean(dim=0), own[0, ..., LOG_SPREAD].exp()
             return Seen(kinds, fissure, log_depth.numpy(), spread.numpy(), float(elsewhere))
 
 
-def _features(picture: Picture) -> tuple[torch.Tensor, torch.Tensor]:
-    """Of the picture, and of its mirror image."""
-    parts = picture.colour, picture.field, corners_of(picture.pinhole)
-    colour, field, corners = (torch.as_tensor(x)[None] for x in parts)
-    return sight_features(colour, field, corners), sight_features(
-        colour.flip(2), field.flip(2), mirrored_corners(corners)
-    )
-
-
-def _kinds_by(network: SightNetwork, picture: Picture) -> Array:
-    with torch.inference_mode():
-        upright, mirrored = network(torch.cat(_features(picture)))[..., KINDS].softmax(dim=3)
-        return ((upright + mirrored.flip(1)) / 2).numpy() * halved(picture.field.astype(np.float32))[..., None]
-
-
 def kinds_of(picture: Picture) -> Array:
     """As `Seen` has them, from the mask."""
     assert picture.mask is not None
     return halved(np.dstack([picture.mask == WALL, is_lung(picture.mask), picture.mask == IGNORED]).astype(np.float32))
-
-
-def disagreement(kinds: Array, true: Array) -> float:
-    """The share of the tissue that is taken for something else."""
-    return float(
-        np.abs(kinds[..., :2] - true[..., :2]).max(axis=2).ravel()
-        @ (tissue := true[..., :2].sum(axis=2).ravel())
-        / (tissue.sum() + 1e-6)
-    )
-
-
-def _repainted(picture: Picture, kinds: Array) -> Picture:
-    """Only its shading stays, which carries the depth."""
-    shading = picture.colour.mean(axis=2, keepdims=True)
-    colour = shading * (cv2.resize(kinds, CANVAS) @ _PLAIN_COLOURS)
-    return replace(
-        picture, colour=(colour * min(250 / np.percentile(colour, 99.5).clip(1), 1)).clip(0, 255).astype(np.uint8)
-    )
 
 
 def shipped_sight() -> PatientSight:
@@ -142,8 +109,28 @@ def adapted_sight(
     planned: Lessons, far: Lessons, examples: Lessons | None, steps: int, machine: Machine, progress: Progress
 ) -> tuple[Eyes, History]:
     """Pictures of this patient are never mirrored: which way round the lung lies is part of what they teach."""
-    network = shipped_sight().to(machine.device).train()
     mix = [(planned, 8, False), (far, 5, False), (examples, 3, True) if examples else (planned, 3, False)]
+    history = _train(network := shipped_sight(), mix, steps, machine, "Learning to see", progress)
+    return Eyes(network.cpu()), history
+
+
+def taught_sight(eyes: Eyes, planned: Lessons, far: Lessons, outlined: Lessons, progress: Progress) -> Eyes:
+    seed_torch(0)
+    network, mix = deepcopy(eyes.own), [(planned, 7, False), (far, 3, False), (outlined, 2, True)]
+    _train(network, mix, _TEACHING_STEPS, Machine.fastest(), "Learning this operation's look", progress)
+    return Eyes(network.cpu(), taught=True)
+
+
+def _train(
+    network: PatientSight,
+    mix: list[tuple[Lessons, int, bool]],
+    steps: int,
+    machine: Machine,
+    stage: str,
+    progress: Progress,
+) -> History:
+    """Each batch has so many of each kind of lesson, mirrored at times or not."""
+    network.to(machine.device).train()
     sources = [(lessons.to(machine.device), count, mirroring) for lessons, count, mirroring in mix]
 
     def losses() -> dict[str, torch.Tensor]:
@@ -154,5 +141,4 @@ def adapted_sight(
         return sight_losses(outputs, batch) | {"view": view_loss(elsewhere, batch)}
 
     optimiser = Muon(network, machine.fused, machine.dtype)
-    history = optimise(network, optimiser, losses, WEIGHTS, steps, _LEARNING_RATE, "Learning to see", progress)
-    return Eyes(network.cpu()), history
+    return optimise(network, optimiser, losses, WEIGHTS, steps, _LEARNING_RATE, stage, progress)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, WALL, is_lung
 from LungReconLib.outlining.borders import mask_from
 from LungReconLib.outlining.segments import COARSE, GRID, Parsed, regridded
 
 _RIDGE = 10.0
+_TISSUE, _LEAST_ALIKE = 384, 0.5  # DINOv2's part of the descriptors, and a cosine
 _UNDECIDED, _MOST_UNDECIDED, _LEAST_LUNG = 0.35, 1.0, 0.01
 
 
@@ -53,14 +54,22 @@ class Outliner:
     def __init__(self, lesson: Lesson) -> None:
         ridge = _RIDGE * np.eye(len(lesson.squares))
         self._map = linalg.solve(lesson.squares + ridge, lesson.products, assume_a="pos").astype(np.float32)
+        self._usual = unit(lesson.squares[-1, :_TISSUE])  # the last descriptor is constant, so this is their mean
 
     def outline(self, parsed: Parsed) -> Outline:
         """Lobes are not named: they look alike, and a wrong name misleads the fit where no name does not."""
+        return snapped(parsed, self.scores(parsed), self.knows(parsed))
+
+    def scores(self, parsed: Parsed) -> Array:
         scores = regridded((parsed.descriptors @ self._map).reshape(COARSE, COARSE, -1), GRID).T
-        return snapped(parsed, scores + np.array([[0], [0], [0.1]], np.float32))
+        return scores + np.array([[0], [0], [0.1]], np.float32)
+
+    def knows(self, parsed: Parsed) -> bool:
+        """A linear map is as sure of what it has never seen as of the rest."""
+        return bool(unit(parsed.descriptors[:, :_TISSUE].mean(axis=0)) @ self._usual > _LEAST_ALIKE)
 
 
-def snapped(parsed: Parsed, scores: Array) -> Outline:
+def snapped(parsed: Parsed, scores: Array, known: bool) -> Outline:
     """For rough scores (3, GRID²) of wall, ignored and lung. Each segment votes for what most of it is."""
     lattice, votes = parsed.lattice, np.exp(6 * scores)
     members, votes = lattice.chances**2, votes / votes.sum(axis=0)
@@ -71,4 +80,4 @@ def snapped(parsed: Parsed, scores: Array) -> Outline:
     lead = (scores[2] - scores[:2].max(axis=0))[parsed.shown]
     undecided = (np.abs(lead) < _UNDECIDED).mean() / max((lead > 0).mean(), _LEAST_LUNG)
     mask = mask_from(parsed, scores, (WALL, IGNORED, LOBE_LABELS["lung"]))
-    return Outline(mask, float(undecided) if (lead > 0).mean() > _LEAST_LUNG else np.inf)
+    return Outline(mask, float(undecided) if known and (lead > 0).mean() > _LEAST_LUNG else np.inf)

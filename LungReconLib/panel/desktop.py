@@ -65,6 +65,22 @@ def open_module() -> None:
         slicer.util.selectModule("LungRecon")
 
 
+def open_segment_editor(segmentation: Node, volume: Node) -> None:
+    editor = slicer.util.getModuleWidget("SegmentEditor").editor
+    editor.setSegmentationNode(segmentation)
+    editor.setSourceVolumeNode(volume)
+    slicer.util.selectModule("SegmentEditor")
+
+
+def setting(name: str) -> str:
+    """Of this computer, whatever the scene."""
+    return str(slicer.app.userSettings().value(f"LungRecon/{name}") or "")
+
+
+def set_setting(name: str, value: str) -> None:
+    slicer.app.userSettings().setValue(f"LungRecon/{name}", value)
+
+
 def register_sample(name: str, load: Callable[[], None]) -> None:
     importlib.import_module("SampleData").SampleDataLogic.registerCustomSampleDataSource(
         category="LungRecon",

@@ -8,13 +8,13 @@ from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import caption_for, state_lines, too_wide
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.measures import Mark, met, nearest_pleura
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, lateral
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.nodules import margins_for
 from LungReconLib.panel.status import Status
 from LungReconLib.scene import nodes
-from LungReconLib.scene.layouts import FREE_VIEW, singleton
-from LungReconLib.scene.measures import Mark, met, nearest_pleura
+from LungReconLib.scene.layouts import FREE_VIEW, ct_slices, singleton
 from LungReconLib.scene.models import Models
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.scope_view import ScopeView
@@ -122,8 +122,12 @@ class Display:
         ):
             if node := store.get(role):
                 nodes.show_in(node.GetDisplayNode(), views)
+        for node in store.nodes("landmarks"):
+            nodes.show_in(node.GetDisplayNode(), free + ct_slices(store.scene))
+        for node in store.nodes("landmark on the model"):
+            nodes.show_in(node.GetDisplayNode(), free)
         if node := store.get("view"):
-            nodes.show_in(node.GetDisplayNode(), free + nodes.all_of(store.scene, "vtkMRMLSliceNode"))
+            nodes.show_in(node.GetDisplayNode(), free + ct_slices(store.scene))
             node.GetDisplayNode().SetVisibility(simulated)
             node.SetLocked(self.status.view_confirmed)
 
@@ -160,7 +164,7 @@ class Display:
             return None
         inflated, collapsed = self.models.lobes()
         if (position := met(collapsed, inflated, *ray)) is not None:
-            for node in nodes.all_of(self.store.scene, "vtkMRMLSliceNode"):
+            for node in ct_slices(self.store.scene):
                 node.JumpSliceByCentering(*position)
             if crosshair := self.store.scene.GetFirstNodeByClass("vtkMRMLCrosshairNode"):
                 crosshair.SetCrosshairRAS(*position)

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from LungReconLib.core.roles import LOBE_LABELS, MARGIN, REGION
+from LungReconLib.panel.landmarks import ON_MODEL, PLACES
 from LungReconLib.panel.session import Session
 from LungReconLib.scene.nodes import Node
+from LungReconLib.scene.outline import OUTLINE_ROLES
 from LungReconLib.scene.segmentations import segments_of
 from LungReconLib.scene.store import State, Store
 
 _PATIENTS_FIELDS = (
     *("label", "side", "clicked", "found", "cone_beam", "plan", "margins"),
-    *("view", "more_views", "trained", "overlay", "sample"),
+    *("view", "more_views", "trained", "outline", "outlined", "overlay", "sample"),
 )
 _PATIENTS_NODES = (
     "structure",
@@ -22,6 +24,10 @@ _PATIENTS_NODES = (
     "patient",
     "frame",
     "undistorted frame",
+    "outlined frames",
+    PLACES,
+    ON_MODEL,
+    *OUTLINE_ROLES,
 )
 _PATIENTS_HELPERS = ("nearest pleura", "nodule centres", "caption", "backdrop", "field's rim", "scope's cone")
 _SAMPLES_FIELDS = ("cohort", "optics", "examples", "camera_range")

@@ -14,11 +14,12 @@ import slicer
 from LungReconLib.client import packages
 from LungReconLib.client.jobs import Job, Jobs
 from LungReconLib.client.worker import Worker
-from LungReconLib.panel import desktop
+from LungReconLib.panel import desktop, landmarks
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.status import Status
 from LungReconLib.panel.upkeep import Upkeep
 from LungReconLib.scene.layouts import SCOPE_VIEW, register_layouts
+from LungReconLib.scene.outline import CLICKS, LANDMARK_PIXELS, Outline
 from LungReconLib.scene.store import Store
 
 REQUIREMENTS = desktop.RESOURCES / "requirements.txt"
@@ -35,7 +36,9 @@ class Session:
         self.upkeep = Upkeep(self.store, self.status, self.display, self.workspace, self.changed)
         self.listeners: list[Callable[[], None]] = []
         self.progress_listeners: list[Callable[[], None]] = []
-        self.panel_open = False
+        self.outline, self.panel_open = Outline(self.store), False
+        self.on_clicks: Callable[[], None] | None = None
+        self._clicked = False
         self._folder: Path | None = None
         self._watches: dict[str, list[tuple[Any, int]]] = {}
         self._watched_ids: list[str] = []
@@ -76,6 +79,7 @@ class Session:
         try:
             self.store.save()
             self._watch_inputs()
+            self._watch_clicks()
             self.display.margins_current = self.upkeep.margins_current()
             self.display.update()
             for listener in self.listeners:
@@ -97,14 +101,15 @@ class Session:
 
     @property
     def idle(self) -> bool:
-        return not (self.jobs.queue or self._upkeep_due or self._scene_changed)
+        return not (self.jobs.queue or self._upkeep_due or self._scene_changed or self._clicked)
 
     def shut_down(self) -> None:
         self._closing = True
         self.jobs.shut_down()
         self._timer.stop()
-        self._upkeep_due, self._scene_changed = None, False
+        self._upkeep_due, self._scene_changed, self._clicked = None, False, False
         self._watch("inputs", [])
+        self._watch("clicks", [])
         self._watched_ids = []
         self.display.release()
         self.upkeep.forget()
@@ -128,6 +133,12 @@ class Session:
             self.watch_scope_view()
             self.changed()
             self._scene_changed = False
+        if self._clicked and not self.jobs.queue:
+            landmarks.take_from_model(self.store, self.display)
+            self._clicked = False
+            self.changed()
+            if self.on_clicks:
+                self.on_clicks()
         if self._upkeep_due and time.monotonic() >= self._upkeep_due and not self.jobs.queue:
             self._upkeep_due = None
             # While the user is at work in another module, it is enough to notice a change.
@@ -163,6 +174,20 @@ class Session:
         watches += [(node, event, self._view_moved) for node in view for event in (points.PointModifiedEvent, moved)]
         self._watch("inputs", list(watches))
         self._watched_ids = identifiers
+
+    def _watch_clicks(self) -> None:
+        points, roles = (
+            slicer.vtkMRMLMarkupsNode,
+            (*CLICKS.values(), LANDMARK_PIXELS, landmarks.PLACES, landmarks.ON_MODEL),
+        )
+        events = (points.PointPositionDefinedEvent, points.PointEndInteractionEvent, points.PointRemovedEvent)
+        found = [node for role in roles for node in self.store.nodes(role)]
+        self._watch("clicks", [(node, event, self._note_click) for node in found for event in events])
+
+    def _note_click(self) -> None:
+        """Markups must not be changed from within their own event."""
+        self._clicked = True
+        self._timer.start()
 
     def _view_moved(self) -> None:
         if not self._updating:

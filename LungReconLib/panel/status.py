@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,8 @@ from LungReconLib.core.camera import Optics, View, optics_from_json
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.uncertainty import Region, Uncertainty
+from LungReconLib.scene import nodes
+from LungReconLib.scene.outline import FRAME, OUTLINE
 from LungReconLib.scene.segmentations import segments_of
 from LungReconLib.scene.store import Store
 
@@ -22,6 +25,11 @@ _PIVOT_MM = 100.0
 
 def key_of(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def picture_key(frame: nodes.Node) -> str:
+    pixels = nodes.pixels_of(frame)
+    return key_of(pixels.shape, zlib.crc32(pixels[::5, ::5].tobytes()))
 
 
 def overlay_of(estimate: Estimate) -> dict[str, Any]:
@@ -109,6 +117,14 @@ class Status:
         drawn = "refusal" in overlay or "regions" in overlay
         return overlay.get("for") == self.overlay_key and drawn and self.planned and not self.unchecked
 
+    @property
+    def outlines_frame(self) -> bool:
+        """Whether the outline and the landmarks are of the picture that the chosen frame holds now."""
+        frame, outline = self.store.get("chosen frame"), self.store.state.outline
+        if not (frame and outline and self.store.get(OUTLINE) and self.store.get(FRAME) and nodes.is_picture(frame)):
+            return False
+        return bool(outline["of"] == picture_key(frame))
+
     def view(self) -> View | None:
         """As the markups have it now."""
         node = self.store.get("view")
@@ -182,6 +198,10 @@ class Status:
         if self.trained:
             return None
         return "The training is out of date. Train again in step 4." if self.store.state.trained else "Train in step 4."
+
+    def why_no_teacher(self) -> str | None:
+        state = self.store.state
+        return None if state.outlined or state.examples else "Outline one frame by clicking, and learn from it, first."
 
     def why_no_result(self) -> str | None:
         if not self.store.state.overlay:

@@ -26,6 +26,10 @@ _PANEL_WORDS = {
     "or use --role NAME=tumor": "or add a nodule in step 1",
     " (--masks). With --examples": ". With example frames",
     " with --scope": "",
+    "--download again": "get the models again",
+    "Add --download to fetch them once from huggingface.co (244 MB), or give their folder with --weights": (
+        "Outline a frame in step 5 while there is a network, or choose their folder there"
+    ),
     "--transform, or cbct_to_ct.tfm in a cohort": "as its parent transform, or as cbct_to_ct.tfm in a cohort",
 }
 
@@ -153,7 +157,7 @@ class Upkeep:
             yield from self._plan()
         if status.planned and not self.margins_current():
             lung = yield from self.lung_files()
-            key, margins_mm = self._margins_key(), self.margins_mm()
+            key, margins_mm = self._margins_key(), self.display.margins_mm()
             margins = yield Request("margins", {"lung": lung, "margins_mm": margins_mm})
             state.margins = {"mm": margins_mm}
             yield from self.display.models.replace(MARGIN, margins)
@@ -186,11 +190,8 @@ class Upkeep:
                     display.SetVisibility3D(False)
         self._changed()
 
-    def margins_mm(self) -> dict[str, float]:
-        return self.display.margins_mm()
-
     def _margins_key(self) -> str:
-        return key_of(self.status.plan_key, self.margins_mm())
+        return key_of(self.status.plan_key, self.display.margins_mm())
 
     def margins_current(self) -> bool:
         margins = self.store.state.margins

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from LungReconLib.scene.nodes import Node
+from LungReconLib.scene.nodes import Node, all_of
 
 SCOPE_VIEW, FREE_VIEW, PLOT_VIEW, TABLE_VIEW = "LungReconScope", "1", "LungReconPlot", "LungReconTable"
-VIEWS_LAYOUT, MODEL_LAYOUT, TRAINING_LAYOUT = 7301, 7302, 7303
+FRAME_VIEW = "LungReconFrame"
+VIEWS_LAYOUT, MODEL_LAYOUT, TRAINING_LAYOUT, FRAME_LAYOUT = 7301, 7302, 7303, 7304
 
 
 def _view(kind: str, tag: str, **properties: str) -> str:
@@ -22,6 +23,7 @@ def _split(direction: str, *items: tuple[int, str]) -> str:
 
 _SCOPE, _FREE = _view("View", SCOPE_VIEW, viewlabel="Scope"), _view("View", FREE_VIEW, viewlabel="1")
 _PLOT, _TABLE = _view("PlotView", PLOT_VIEW, viewlabel="P"), _view("TableView", TABLE_VIEW, viewlabel="T")
+_FRAME = _view("Slice", FRAME_VIEW, orientation="Axial", viewlabel="Frame")
 _SLICES = [
     (333, _view("Slice", name, orientation=plane, viewlabel=name[0], viewcolor=colour))
     for name, plane, colour in (
@@ -35,6 +37,11 @@ LAYOUTS = {
     VIEWS_LAYOUT: _split(
         "vertical", (660, _split("horizontal", (660, _SCOPE), (340, _FREE))), (340, _split("horizontal", *_SLICES))
     ),
+    FRAME_LAYOUT: _split(
+        "vertical",
+        (660, _split("horizontal", (660, _FRAME), (340, _split("vertical", (500, _SCOPE), (500, _FREE))))),
+        (340, _split("horizontal", *_SLICES)),
+    ),
     MODEL_LAYOUT: _split("horizontal", (500, _FREE), (500, _split("vertical", (450, _PLOT), (550, _TABLE)))),
     TRAINING_LAYOUT: _split("vertical", (550, _split("horizontal", (660, _SCOPE), (340, _FREE))), (450, _PLOT)),
 }
@@ -45,6 +52,10 @@ def register_layouts(scene: Any) -> None:
     if node := scene.GetFirstNodeByClass("vtkMRMLLayoutNode"):
         for number, description in LAYOUTS.items():
             node.AddLayoutDescription(number, description)
+
+
+def ct_slices(scene: Any) -> list[Node]:
+    return [node for node in all_of(scene, "vtkMRMLSliceNode") if node.GetLayoutName() != FRAME_VIEW]
 
 
 def singleton(scene: Any, kind: str, tag: str) -> Node:

@@ -93,6 +93,7 @@ class Models:
             display = store.adopt(
                 "inflated", nodes.add_structure(store.scene, "inflated lung", "lung", data)
             ).GetDisplayNode()
+            display.GetDisplayableNode().SetSelectable(False)  # so that a click reaches the collapsed lung within
             display.SetColor(1, 1, 1)
             display.SetOpacity(0.13)
 

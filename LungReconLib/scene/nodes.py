@@ -183,6 +183,27 @@ def set_points(node: Node, labels: Sequence[str], positions: Iterable[Array]) ->
     return node
 
 
+def placed(node: Node | None) -> list[tuple[str, Array]]:
+    """Labels and positions, without the point that hovers under the mouse."""
+    return [
+        (node.GetNthControlPointLabel(n), np.array(node.GetNthControlPointPositionWorld(n)))
+        for n in range(node.GetNumberOfControlPoints() if node else 0)
+        if node and node.GetNthControlPointPositionStatus(n) == node.PositionDefined
+    ]
+
+
+def start_placing(node: Node, persistent: bool) -> None:
+    """The user's next click, or each of them, adds a point to these markups."""
+    selection, mode = (node.GetScene().GetFirstNodeByClass(f"vtkMRML{x}Node") for x in ("Selection", "Interaction"))
+    selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
+    selection.SetActivePlaceNodeID(node.GetID())
+    mode.SwitchToPersistentPlaceMode() if persistent else mode.SwitchToSinglePlaceMode()
+
+
+def stop_placing(scene: Any) -> None:
+    scene.GetFirstNodeByClass("vtkMRMLInteractionNode").SwitchToViewTransformMode()
+
+
 def add_points(scene: Any, name: str, points: Mapping[str, Array]) -> Node:
     node = set_points(scene.AddNewNodeByClass("vtkMRMLMarkupsFiducialNode", name), list(points), points.values())
     node.SetLocked(True)

@@ -8,7 +8,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.scene import nodes
-from LungReconLib.scene.layouts import FREE_VIEW, SCOPE_VIEW, singleton
+from LungReconLib.scene.layouts import FRAME_VIEW, FREE_VIEW, SCOPE_VIEW, singleton
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.store import OWNED, Store
 
@@ -138,7 +138,8 @@ class ScopeView:
         if scope is None:
             return
         singleton(self.scene, "View", FREE_VIEW)
-        others = [view for view in nodes.all_of(self.scene, "vtkMRMLAbstractViewNode") if view is not scope]
+        views = nodes.all_of(self.scene, "vtkMRMLAbstractViewNode")
+        others = [view for view in views if view is not scope and view.GetLayoutName() != FRAME_VIEW]
         for node in nodes.all_of(self.scene, "vtkMRMLDisplayableNode"):
             role = node.GetAttribute(OWNED)
             if (role and node in self._store.nodes(role)) or node.GetName().endswith("Volume Slice"):

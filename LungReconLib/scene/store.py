@@ -42,6 +42,8 @@ class State:
     examples: str = ""
     camera_range: str = Settings.camera_range
     trained: Content = field(default_factory=dict)
+    outline: Content = field(default_factory=dict)  # which frame it is of, and the clicks that it follows
+    outlined: Content = field(default_factory=dict)  # the frames that have been learned from
     overlay: Content = field(default_factory=dict)
     showing: str = "plan"  # or "overlay"
     section: int = 0

@@ -5,6 +5,8 @@ import numpy as np
 
 from LungReconLib.core.geometry import Array
 
+Box = tuple[float, float, float, float]
+
 _WORKING_ROWS = 540
 _LETTER_HEIGHTS, _LEAST_LETTERS, _MOST_BLOBS = (6, 45), 4, 1500
 _LEAST_PLATE = 12  # pixels each way
@@ -19,7 +21,7 @@ def burnt_in_boxes(frame: Array) -> Array:
     return np.rint(boxes * scale).astype(int).clip(0)
 
 
-def _lines(green: Array) -> list[tuple[float, ...]]:
+def _lines(green: Array) -> list[Box]:
     """Glints are bright and small too, but do not stand in a row, at one height, on one baseline."""
     strokes = cv2.morphologyEx(green, cv2.MORPH_TOPHAT, np.ones((9, 9), np.uint8)) > 50
     blobs = cv2.connectedComponentsWithStats(strokes.view(np.uint8))[2][1:]
@@ -40,7 +42,7 @@ def _lines(green: Array) -> list[tuple[float, ...]]:
     return boxes
 
 
-def _logos(picture: Array, green: Array) -> list[tuple[float, ...]]:
+def _logos(picture: Array, green: Array) -> list[Box]:
     """Patches of one even colour: rectangles with sharp sides, and any shape in a colour that tissue never has."""
     red, blue = (cv2.extractChannel(picture, n) for n in (0, 2))
     ripple = cv2.max(*(cv2.morphologyEx(x, cv2.MORPH_GRADIENT, None) for x in (red, green)))

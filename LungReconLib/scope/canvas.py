@@ -36,24 +36,47 @@ def halved(picture: Array) -> Array:
     return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
-def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:
-    """As a camera sees it that is turned by `roll` degrees. None if the frame has no field to speak of."""
-    shown = clear_part(frame) if mask is None else clear_part(frame) & (mask != OUTSIDE_FIELD)
-    shades = shown.view(np.uint8) * np.uint8(255)
+def field_rays(shown: Array, scope: Scope, roll: float) -> Array:
+    """x/z and y/z of the field's pixels on a coarse grid, for a camera that is turned by `roll` degrees."""
     whole = pinhole_for(scope, *CANVAS)
-    pixels = np.argwhere(to_pinhole(shades, scope, whole) > 127)[:, ::-1]
-    if len(pixels) < 200:
-        return None
-    rays = transformed(rolled(roll), whole.back_projected(pixels.astype(float), 1.0))[:, :2].clip(-_WIDEST, _WIDEST)
-    pinhole = spanning(rays.min(axis=0) - 0.005, rays.max(axis=0) + 0.005, *CANVAS)
-    twice = pinhole.resized(2 * CANVAS[0], 2 * CANVAS[1])
-    colour, shades = (halved(to_pinhole(x, scope, twice, roll=roll)) for x in (frame, shades))
-    field = cv2.erode(shades, None) > 250  # clear of its rim
-    if field.mean() < 0.2:
-        return None
-    if mask is not None:
-        mask = np.where(field, to_pinhole(mask, scope, pinhole, labels=True, roll=roll), np.uint8(OUTSIDE_FIELD))
-    return Picture(pinhole, colour * field[..., None], field, mask)
+    pixels = np.argwhere(to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, whole) > 127)[:, ::-1]
+    return transformed(rolled(roll), whole.back_projected(pixels.astype(float), 1.0))[:, :2].clip(-_WIDEST, _WIDEST)
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """As a camera sees it that is turned by `roll` degrees."""
+
+    scope: Scope
+    roll: float
+    pinhole: Scope
+    field: Array
+
+    @classmethod
+    def of(cls, shown: Array, scope: Scope, roll: float) -> "Canvas | None":
+        """None if there is no field to speak of."""
+        if len(rays := field_rays(shown, scope, roll)) < 200:
+            return None
+        pinhole = spanning(rays.min(axis=0) - 0.005, rays.max(axis=0) + 0.005, *CANVAS)
+        shades = _averaged(shown.view(np.uint8) * np.uint8(255), scope, pinhole, roll)
+        field = cv2.erode(shades, None) > 250  # clear of its rim
+        return cls(scope, roll, pinhole, field) if field.mean() >= 0.2 else None
+
+    def picture(self, frame: Array, mask: Array | None) -> Picture:
+        if mask is not None:
+            mask = to_pinhole(mask, self.scope, self.pinhole, labels=True, roll=self.roll)
+            mask = np.where(self.field, mask, np.uint8(OUTSIDE_FIELD))
+        colour = _averaged(frame, self.scope, self.pinhole, self.roll)
+        return Picture(self.pinhole, colour * self.field[..., None], self.field, mask)
+
+
+def _averaged(picture: Array, scope: Scope, pinhole: Scope, roll: float) -> Array:
+    return halved(to_pinhole(picture, scope, pinhole.resized(2 * CANVAS[0], 2 * CANVAS[1]), roll=roll))
+
+
+def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:
+    canvas = Canvas.of(clear_part(frame) if mask is None else clear_part(frame) & (mask != OUTSIDE_FIELD), scope, roll)
+    return canvas.picture(frame, mask) if canvas else None
 
 
 def example_on_canvas(frame: Array, mask: Array) -> Picture | None:

@@ -66,6 +66,11 @@ def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = Fals
     if shrink > 1.5 and not labels:  # remap does not average, and would alias
         scope = scope.resized(max(round(scope.width / shrink), 1), max(round(scope.height / shrink), 1))
         picture = cv2.resize(picture, (scope.width, scope.height), interpolation=cv2.INTER_AREA)
+    return cv2.remap(picture, *frame_pixels(scope, pinhole, roll), cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR)
+
+
+def frame_pixels(scope: Scope, pinhole: Scope, roll: float = 0.0) -> tuple[Array, Array]:
+    """For each pixel of the pinhole camera, its x and its y in the scope's frame."""
     size = (pinhole.width, pinhole.height)
     x, y = cv2.initUndistortRectifyMap(
         scope.matrix, scope.distortion, rolled(roll)[:3, :3], pinhole.matrix, size, cv2.CV_32FC1
@@ -73,7 +78,7 @@ def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = Fals
     (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
     radii = np.hypot((np.arange(size[0]) - cx) / fx, (np.arange(size[1])[:, None] - cy) / fy)
     x[radii > _valid_radius(scope)] = -2
-    return cv2.remap(picture, x, y, cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR)
+    return x, y
 
 
 def _rays(scope: Scope, pixels: Array) -> Array:

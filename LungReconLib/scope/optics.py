@@ -82,5 +82,6 @@ def rivals_of(scope: Scope) -> list[Scope]:
     if not scope.guessed:
         return []
     distortion = np.pad(scope.distortion, (0, max(8 - len(scope.distortion), 0)))
+    centre = scope.matrix[:2, 2]
     distortion[5] -= _BARREL_SPREAD
-    return [_moved(scope, *[scope.matrix[:2, 2]] * 2, 1 + _FOCAL_SPREAD), replace(scope, distortion=distortion)]
+    return [_moved(scope, centre, centre, 1 + _FOCAL_SPREAD), replace(scope, distortion=distortion)]

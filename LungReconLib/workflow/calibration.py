@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 
 from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.rendering.coverage import coverage_picture
 from LungReconLib.scope.calibration import is_our_scope, write_scope
@@ -18,8 +17,8 @@ _MOST_FRAMES = 120  # of more, an even share is looked at
 _GOOD_COVERAGE = 0.6
 
 
-def calibrate(source: Path, board: Board, output: Path, progress: Progress = silent) -> tuple[list[str], Array]:
-    """Returns what there is to say of it, and the picture of its coverage that is written beside it."""
+def calibrate(source: Path, board: Board, output: Path, progress: Progress = silent) -> list[str]:
+    """Returns what there is to say of it. A picture of its coverage is written beside it."""
     claim(output, is_our_scope)
     claim(picture_file := beside(output, ".coverage.png"), is_our_picture)
     footage, sightings, missed, size = Footage(source), {}, [], None
@@ -36,7 +35,7 @@ def calibrate(source: Path, board: Board, output: Path, progress: Progress = sil
     picture = coverage_picture([sightings[name] for name in result.errors_px], result.scope.width)
     write_scope(output, result.scope, rms_error_px=result.error_px, coverage=result.coverage)
     write_picture(picture_file, picture, signed=True)
-    return _report(result, missed), picture
+    return [*_report(result, missed), f"Where it has been: {picture_file}"]
 
 
 def _report(result: Calibrated, missed: list[str]) -> list[str]:

@@ -90,7 +90,7 @@ def _disk() -> str:
 
 def _video(frame: Array) -> str:
     with tempfile.TemporaryDirectory() as folder:
-        with video_writer(path := Path(folder) / "check.mp4", *frame.shape[1::-1], rate=25) as write:
+        with video_writer(path := Path(folder) / "check.mp4", frame.shape[1], frame.shape[0], rate=25) as write:
             write(frame, 0)
         if cv2.absdiff(Video(path).frame(0), frame).mean() > 5:
             raise InputError("a frame came back changed. Install the package av again.")

@@ -12,6 +12,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.progress import Progress, even_share
 from LungReconLib.estimation.fitted import FitEstimator
+from LungReconLib.estimation.teaching import taught
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.landmarks import read_landmarks
@@ -53,16 +54,16 @@ class Given:
         return ((frame, read_mask(self.masks[name], frame)) for name, frame in frames)
 
 
-def taught(estimator: FitEstimator, outlined: Iterable[tuple[Array, Array]], progress: Progress) -> FitEstimator:
-    return estimator.shown([x for x in (example_on_canvas(*pair) for pair in outlined) if x], progress)
+def taught_by(estimator: FitEstimator, outlined: Iterable[tuple[Array, Array]], progress: Progress) -> FitEstimator:
+    return taught(estimator, [x for x in (example_on_canvas(*pair) for pair in outlined) if x], progress)
 
 
 def each_alone(
     estimator: Estimator, footage: Footage, given: Given, optics: Optics, progress: Progress
 ) -> Iterator[Answer]:
-    """Frames with masks teach the outline of those without."""
-    if isinstance(estimator, FitEstimator) and 0 < len(given.masks) < len(footage.names):
-        estimator = taught(estimator, given.outlined(footage), progress)
+    """Frames with masks teach their look."""
+    if isinstance(estimator, FitEstimator) and given.masks:
+        estimator = taught_by(estimator, given.outlined(footage), progress)
     for name, frame in footage.frames(footage.names):
         mask, scope = given.mask(name, frame), None
         with concerning(footage.source(name)):

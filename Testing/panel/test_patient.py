@@ -99,7 +99,7 @@ def test_a_clicked_nodule_keeps_its_name_diameter_and_margin(planned, open_panel
     planned.set_collapse(0)
     assert radii("upper 2") == pytest.approx(7, abs=0.3)
     assert radii("margin of upper 2") == pytest.approx(15, abs=0.6)
-    assert planned.session.upkeep.margins_mm() == {"tumor": 20, "upper 2": 8}
+    assert planned.session.display.margins_mm() == {"tumor": 20, "upper 2": 8}
     planned.set_collapse(1)
     collapsed = slicer.util.arrayFromModelPoints(desktop.scene.GetFirstNodeByName("margin of upper 2"))
     assert np.ptp(collapsed, axis=0).max() < 26  # the margin collapses with the lung

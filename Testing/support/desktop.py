@@ -88,6 +88,10 @@ class Desktop:
         sys.modules["slicer.ScriptedLoadableModule"] = types.SimpleNamespace(**classes)
         sys.modules["SampleData"] = types.SimpleNamespace(SampleDataLogic=sample_data)
         slicer.util.mainWindow = lambda: None
+        self.edited, self.modules = [], []
+        editor = types.SimpleNamespace(setSegmentationNode=self.edited.append, setSourceVolumeNode=self.edited.append)
+        slicer.util.getModuleWidget = lambda name: types.SimpleNamespace(editor=editor)
+        slicer.util.selectModule = self.modules.append
         slicer.util.pip_install = self.installed.append
         slicer.util.confirmOkCancelDisplay = lambda text, title: self.questions.append(text) or self.consent
         slicer.util.loadSegmentation = self._loader(
@@ -106,6 +110,9 @@ class Desktop:
             return node
 
         return loaded
+
+    def userSettings(self):
+        return QtCore.QSettings(self.slicerRevisionUserSettingsFilePath, QtCore.QSettings.IniFormat)
 
     def layoutManager(self):
         return self.manager

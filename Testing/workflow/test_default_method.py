@@ -1,6 +1,7 @@
 """The default method through the command, with no cohort, on a look that training never met."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.calibration import read_scope, read_view
+from LungReconLib.scope.optics import scope_for
 from LungReconLib.scope.pictures import read_frame, write_picture
 from LungReconLib.workflow.estimation import viewer_for
 from LungReconLib.workflow.patient import load_patient
@@ -133,8 +135,6 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
 
 
 def test_real_frames_of_the_liver_are_refused(shared, fitted):
-    from LungReconLib.scope.optics import scope_for
-
     estimator = load_patient(fitted).estimator
     frames = [read_frame(path) for path in sorted((shared / "real-files/liver-frames").glob("op*[0-9].png"))]
     assert len(frames) == 21
@@ -188,3 +188,60 @@ def test_options_that_do_not_go_together_are_named(lungrecon, case, tmp_path):
     assert (
         "outline does not show" in lungrecon(*words, "--view", tmp_path / "away.json", "--pictures", 300, status=2).err
     )
+
+
+def test_a_landmark_is_honoured_and_one_that_cannot_be_is_refused(estimate, case, phantom, tmp_path):
+    pose, scope = np.load(case / "poses.npy")[3], read_scope(case / "scope.yaml")
+    true = transformed(pose, phantom.collapsed(phantom.nodule_centre[None], "upper")[0])
+
+    def with_landmark(pixel):
+        content = [{"name": "dye", "ct": phantom.nodule_centre.tolist(), "frames": {"003": list(pixel)}}]
+        (tmp_path / "landmarks.json").write_text(json.dumps(content))
+        return estimate(case / "frames/003.jpg", "--landmarks", tmp_path / "landmarks.json", "--no-overlay")[0]
+
+    for shift in (-15, 15):
+        pixel = pixel_of(true, scope) + np.array([shift, 0])
+        assert pixel_of(with_landmark(pixel)["points"]["tumor"], scope) == pytest.approx(pixel, abs=5)
+    assert with_landmark([60.0, 20.0])["status"] == "refused"
+
+
+def test_a_field_of_view_alone_gives_wider_regions_that_still_hold(fitted, case, phantom):
+    patient, frame = load_patient(fitted), read_frame(case / "frames/003.jpg")
+    true = transformed(np.load(case / "poses.npy")[3], phantom.collapsed(phantom.nodule_centre[None], "upper")[0])
+    guessed = scope_for(frame, 88.0)
+    doubted, trusted = (
+        viewer_for(patient, {}).regions(patient.estimator.estimate(frame, None, scope))["tumor"]
+        for scope in (guessed, replace(guessed, guessed=False))
+    )
+    assert doubted.holds(true)
+    assert np.trace(doubted.covariance) > 1.03 * np.trace(trusted.covariance)
+
+
+def test_a_frame_that_was_zoomed_meanwhile_is_followed_or_refused(estimate, case, tmp_path):
+    frame = read_frame(case / "frames/003.jpg")
+    for name, zoom in (("a", 1), ("b", 0.85), ("c", 1.6)):
+        move = cv2.getRotationMatrix2D((260.0, 120.0), 0, zoom)
+        write_picture(tmp_path / f"frames/{name}.png", cv2.warpAffine(frame, move, (480, 270), borderMode=1))
+    plain, smaller, rimless = estimate(tmp_path / "frames", "--no-overlay")
+    assert smaller["points"]["tumor"] == pytest.approx(plain["points"]["tumor"], abs=5)
+    assert "zoom out" in rimless["reason"]
+
+
+def test_an_unknown_look_asks_for_clicks_and_one_mask_teaches_it(estimate, case, tmp_path):
+    rng = np.random.default_rng(0)
+    for n in range(4):
+        frame, mask = read_frame(case / f"frames/00{n}.jpg"), np.array(Image.open(case / f"masks/00{n}.png"))
+        blotches = cv2.resize(rng.normal(0, 1, (14, 24)), (480, 270), interpolation=cv2.INTER_CUBIC)[..., None] > 0
+        colours = np.where(
+            mask[..., None] == 0,
+            np.where(blotches, [1.4, 0.8, 0.9], [0.5, 0.3, 0.3]),
+            np.where(blotches, [0.3, 0.3, 0.5], [0.9, 1.1, 0.6]),
+        )
+        write_picture(
+            tmp_path / f"frames/{n}.png", (frame.mean(axis=2, keepdims=True) * colours).clip(0, 255).astype(np.uint8)
+        )
+    write_picture(tmp_path / "masks/3.png", mask)
+    assert all("by clicking" in x["reason"] for x in estimate(tmp_path / "frames", "--no-overlay"))
+    taught = estimate(tmp_path / "frames", "--masks", tmp_path / "masks", "--no-overlay")
+    for found, plain in zip(taught, estimate(case / "frames", "--no-overlay")):
+        assert Region(*(np.array(found[x]["tumor"]) for x in ("points", "covariances"))).holds(plain["points"]["tumor"])

@@ -36,6 +36,11 @@ class BaseLogic:
         """Until every job has ended and the models are up to date."""
         self._run("Reading the segmentation", self.session.upkeep.everything(), None)
 
+    def show_layout(self, number: int) -> None:
+        desktop.show_layout(number)
+        self.session.display.scope_view.keep_out_others()
+        self.session.watch_scope_view()
+
     def install_packages(self) -> bool:
         """Asks first. Returns whether all are there now."""
         names = self.status.missing_packages

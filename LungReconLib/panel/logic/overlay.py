@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.core.camera import Scope
-from LungReconLib.panel import desktop
+from LungReconLib.core.measures import nearest_pleura
 from LungReconLib.panel.logic.base import BaseLogic, Callback, PathLike
 from LungReconLib.panel.status import ADJUSTMENTS
 from LungReconLib.panel.steps.base import Source, require
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
-from LungReconLib.scene.measures import nearest_pleura
 from LungReconLib.scene.nodes import Node
 
 ADJUSTMENT_LIMITS = dict(zip(ADJUSTMENTS, (40, 40, 40, 40, 40, 180, 0.4)))
@@ -35,11 +34,6 @@ class OverlayLogic(BaseLogic):
         self.store.state.showing = "overlay"
         self.show_layout(VIEWS_LAYOUT)
         self.session.changed()
-
-    def show_layout(self, number: int) -> None:
-        desktop.show_layout(number)
-        self.session.display.scope_view.keep_out_others()
-        self.session.watch_scope_view()
 
     def measurements(self) -> dict[str, dict[str, Any]]:
         require(self.status.why_no_estimate())

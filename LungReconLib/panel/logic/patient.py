@@ -8,6 +8,7 @@ from LungReconLib.core.roles import IGNORE, ROLES
 from LungReconLib.panel import nodules
 from LungReconLib.panel.logic.base import BaseLogic, Callback, check_side
 from LungReconLib.panel.steps.base import Source, require
+from LungReconLib.scene.nodes import start_placing
 from LungReconLib.scene.segmentations import MARGIN_TAG, ROLE_TAG, segments_of
 
 
@@ -57,11 +58,7 @@ class PatientLogic(BaseLogic):
 
     def place_nodule(self) -> None:
         """The user's next click in a slice becomes a nodule."""
-        node, scene = nodules.clicked_node(self.store), self.store.scene
-        selection = scene.GetFirstNodeByClass("vtkMRMLSelectionNode")
-        selection.SetReferenceActivePlaceNodeClassName(node.GetClassName())
-        selection.SetActivePlaceNodeID(node.GetID())
-        scene.GetFirstNodeByClass("vtkMRMLInteractionNode").SwitchToSinglePlaceMode()
+        start_placing(nodules.clicked_node(self.store), persistent=False)
         self.session.changed()
 
     def change_nodule(

@@ -9,12 +9,12 @@ import numpy as np
 from LungReconLib.core.camera import View
 from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import Array, unit
+from LungReconLib.core.measures import met
 from LungReconLib.core.settings import MOST_VIEWS, Settings
 from LungReconLib.panel.logic.base import BaseLogic, Callback, PathLike, check_side
 from LungReconLib.panel.selection import forget_model
 from LungReconLib.panel.steps.base import Source, is_path, require
 from LungReconLib.scene.layouts import FREE_VIEW, singleton
-from LungReconLib.scene.measures import met
 
 MOST_COLLAPSE = 1.4  # times the mean
 _BUILDING = {"Registering pairs": 5, "Meshing (lobes)": 2.5, "Meshing (paper)": 1.5, "Meshing (lung)": 1}
@@ -90,6 +90,12 @@ class PlanningLogic(BaseLogic):
         return self._run(
             "Reading the scope", self._steps.set_scope(Path(given) if is_path(given) else float(given)), callback
         )
+
+    def calibrate(
+        self, source: PathLike, board: Sequence[int], square_mm: float, output: PathLike, callback: Callback = None
+    ) -> Any:
+        work = self._steps.calibrate(Path(source), [*board, square_mm], Path(output))
+        return self._run("Calibrating", work, callback)
 
     def open_view(self, path: PathLike, callback: Callback = None) -> Any:
         return self._run("Reading the view", self._steps.set_view_file(Path(path)), callback)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import qt
-
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.logic.planning import MOST_COLLAPSE
 from LungReconLib.panel.sections.section import Section
@@ -156,7 +154,4 @@ class ModelSection(Section):
             del self.pairs[index]
             self.update()
 
-        button = qt.QToolButton()
-        button.setText("Remove")
-        self.on_click(button, remove)
-        return [widgets.label(name), button]
+        return [widgets.label(name), self.remove_button(remove)]

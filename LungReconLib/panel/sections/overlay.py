@@ -1,12 +1,15 @@
 """Step 5: a frame, its overlay, and what can be measured on it."""
 
 from pathlib import Path
+from typing import Any
 
 from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.panel import desktop, widgets
+from LungReconLib.panel.sections.outline import LandmarksTab, OutlineTab
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.widgets import Rows, Widget
-from LungReconLib.scene.nodes import Node, is_picture
+from LungReconLib.scene.nodes import Node, is_picture, stop_placing
+from LungReconLib.scene.outline import OUTLINE
 
 _PICTURES = "Pictures (*.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp)"
 
@@ -17,10 +20,13 @@ class OverlaySection(Section):
     def set_up(self) -> None:
         ui = self.ui
         self.structures = Rows(ui.structureRows, stretch=1)
+        self.tabs = [OutlineTab(self.host), LandmarksTab(self.host)]
         self._mask_file: tuple[Node | None, Path] | None = None  # with the frame that it belongs to
         self.on_click(ui.loadFrameButton, self._load_frame)
         self.on_click(ui.loadMaskButton, self._choose_mask_file)
-        self.on_click(ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), self.then()))
+        self.on_click(
+            ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), self.then(self._estimated))
+        )
         ui.frameCombo.currentIndexChanged.connect(
             self.guarded(lambda _: self.logic.choose_frame(self.chosen_node(ui.frameCombo)))
         )
@@ -28,6 +34,11 @@ class OverlaySection(Section):
 
     def _mask_path(self) -> Path | None:
         return self._mask_file[1] if self._mask_file and self._mask_file[0] is self.store.get("chosen frame") else None
+
+    def _estimated(self, record: dict[str, Any]) -> None:
+        stop_placing(self.store.scene)
+        if record["status"] == "ok":
+            self.logic.show_overlay()
 
     def _load_frame(self) -> None:
         if path := desktop.choose_file("Frame", _PICTURES):
@@ -57,6 +68,11 @@ class OverlaySection(Section):
         pictures = [x for x in self.user_nodes("vtkMRMLVolumeNode") if is_picture(x)]
         frames = [(x.GetName(), x.GetID()) for x in pictures if not x.IsA("vtkMRMLLabelMapVolumeNode")]
         masks = [(x.GetName(), x.GetID()) for x in pictures if not x.IsA("vtkMRMLVectorVolumeNode")]
+        drawn = [x for x in self.user_nodes("vtkMRMLSegmentationNode") if x not in store.nodes("segmentation")]
+        masks += [(x.GetName(), x.GetID()) for x in drawn]
+        masks += [("the outline", x.GetID()) for x in store.nodes(OUTLINE) if status.outlines_frame or x is mask]
+        for tab in self.tabs:
+            tab.update()
         widgets.fill(ui.frameCombo, [("choose…", ""), *frames], frame.GetID() if frame else "")
         files = [(mask_path.name, "file")] if mask_path else []
         widgets.fill(ui.maskCombo, [("none", ""), *files, *masks], "file" if files else mask.GetID() if mask else "")

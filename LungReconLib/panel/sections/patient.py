@@ -146,9 +146,7 @@ class PatientSection(Section):
             if name.property("text") != nodule.name:
                 self.host.attempt(lambda: self.logic.change_nodule(nodule.name, name.property("text")))
 
-        name, remove = qt.QLineEdit(nodule.name), qt.QToolButton()
+        name, remove = qt.QLineEdit(nodule.name), self.remove_button(lambda: self.logic.remove_nodule(nodule.name))
         name.editingFinished.connect(rename)
-        remove.setText("Remove")
-        self.on_click(remove, lambda: self.logic.remove_nodule(nodule.name))
         diameter = widgets.label("segmented") if nodule.segment else size_box("diameter", nodule.diameter_mm)
         return [name, diameter, size_box("margin", nodule.margin_mm), remove]

@@ -3,12 +3,16 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import qt
+
 from LungReconLib.client.jobs import Job
 from LungReconLib.panel.logic import Logic
 from LungReconLib.panel.widgets import Ui, Widget, chosen_data, show_text
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
 from LungReconLib.scene.nodes import Node, all_of
 from LungReconLib.scene.store import OWNED
+
+VIDEOS = "Videos (*.mp4 *.m4v *.mov *.avi *.ts *.mts *.m2ts *.mpg *.mpeg *.mkv)"
 
 
 class Host(Protocol):
@@ -67,6 +71,12 @@ class Section:
             button.setProperty("ownTip", button.property("toolTip") or " ")
         button.setEnabled(why_not is None)
         button.setToolTip((why_not or button.property("ownTip")).strip())
+
+    def remove_button(self, action: Callable[[], Any]) -> Widget:
+        button = qt.QToolButton()
+        button.setText("Remove")
+        self.on_click(button, action)
+        return button
 
     def chosen_node(self, combo: Widget) -> Node | None:
         return self.store.scene.GetNodeByID(chosen_data(combo))

@@ -1,9 +1,11 @@
 """Step 4: training, in a process of its own."""
 
 from pathlib import Path
+from typing import Any
 
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.steps.base import require
 from LungReconLib.scene.layouts import TRAINING_LAYOUT, show_charts
 
 _RANGES = [("up to 20 mm and 25° (wide)", "wide"), ("about 10 mm, level (narrow, more accurate)", "narrow")]
@@ -17,6 +19,7 @@ class TrainingSection(Section):
         self.on_click(ui.examplesButton, self._choose_examples)
         self.on_click(ui.noExamplesButton, lambda: self._use(""))
         self.on_click(ui.trainButton, lambda: self.logic.train(callback=self.then(self._trained)))
+        self.on_click(ui.checkButton, lambda: self.logic.check_readiness(self.then(self._checked)))
         ui.rangeCombo.currentIndexChanged.connect(lambda _: self._set_range())
 
     def opened(self) -> None:
@@ -39,6 +42,11 @@ class TrainingSection(Section):
         if self.store.state.section == 3 and self.session.panel_open:
             self.host.open(4)
 
+    def _checked(self, found: dict[str, Any]) -> None:
+        text = "\n".join(["Ready, with no network." if found["ready"] else "Not ready.", *found["findings"]])
+        require(None if found["ready"] else text)
+        self.host.say(text)
+
     def summary(self) -> tuple[bool, str]:
         trained = self.store.state.trained
         if any(job.title == "Training" for job in self.session.jobs.queue):
@@ -55,5 +63,6 @@ class TrainingSection(Section):
         ui.noExamplesButton.setVisible(bool(state.examples))
         widgets.fill(ui.rangeCombo, _RANGES, state.camera_range)
         widgets.show_text(ui.trainedLabel, state.trained["summary"] if self.status.trained else None)
+        self.offer(ui.checkButton, self.status.why_not_estimate())
         ui.trainButton.setText("Train again" if state.trained else "Train")
         self.offer(ui.trainButton, self.status.why_not_train(), ui.trainWhy)

@@ -1,9 +1,9 @@
 """Step 3: the scope, and where it will be held."""
 
-import qt
+from pathlib import Path
 
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.sections.section import VIDEOS, Section
 from LungReconLib.panel.widgets import Rows, Widget
 
 
@@ -12,6 +12,8 @@ class ViewSection(Section):
         ui, logic = self.ui, self.logic
         self.on_click(ui.calibrationButton, self._load_calibration)
         self.on_click(ui.fovButton, lambda: logic.set_scope(ui.fovSpin.property("value"), self.then()))
+        self.on_click(ui.calibrateFolderButton, lambda: self._calibrate(desktop.choose_folder("Chessboard pictures")))
+        self.on_click(ui.calibrateVideoButton, lambda: self._calibrate(desktop.choose_file("Chessboard video", VIDEOS)))
         self.on_click(ui.proposeButton, logic.propose_view)
         self.on_click(ui.cameraButton, logic.view_from_camera)
         self.on_click(ui.confirmButton, self._confirm)
@@ -21,6 +23,13 @@ class ViewSection(Section):
     def _load_calibration(self) -> None:
         if path := desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)"):
             self.logic.set_scope(path, self.then())
+
+    def _calibrate(self, source: Path | None) -> None:
+        if source and (output := desktop.choose_new_file("Save the calibration as", "scope.yaml")):
+            *board, square_mm = (
+                x.property("value") for x in (self.ui.acrossSpin, self.ui.downSpin, self.ui.squareSpin)
+            )
+            self.logic.calibrate(source, board, square_mm, output, self.then())
 
     def _confirm(self) -> None:
         self.logic.confirm_view(not self.status.view_confirmed)
@@ -39,8 +48,9 @@ class ViewSection(Section):
     def update(self) -> None:
         ui, status, optics = self.ui, self.status, self.store.state.optics
         ui.scopeLabel.setText(f"In use: {optics['name']}" if optics else "Not given yet.")
-        self.offer(ui.calibrationButton, status.why_no_worker())
-        self.offer(ui.fovButton, status.why_no_worker())
+        widgets.show_text(ui.calibrationLabel, "\n".join(optics.get("report", [])[:12]))
+        for button in (ui.calibrationButton, ui.fovButton, ui.calibrateFolderButton, ui.calibrateVideoButton):
+            self.offer(button, status.why_no_worker())
         locked = "Press Change the view first." if status.view_confirmed else None
         self.offer(ui.proposeButton, status.why_no_plan() or locked)
         self.offer(ui.cameraButton, status.why_no_plan() or locked)
@@ -51,7 +61,5 @@ class ViewSection(Section):
         self.kept.show(list(views), lambda: [self._kept_row(n, view["position"]) for n, view in enumerate(views)])
 
     def _kept_row(self, index: int, position: list[float]) -> list[Widget]:
-        button = qt.QToolButton()
-        button.setText("Remove")
-        self.on_click(button, lambda: self.logic.drop_view(index))
+        button = self.remove_button(lambda: self.logic.drop_view(index))
         return [widgets.label("Kept: the port at R {:.0f}, A {:.0f}, S {:.0f}".format(*position)), button]

@@ -26,3 +26,6 @@ class BaseSteps:
     def _ready(self) -> Work:
         require(self.status.why_no_worker())
         yield from self.upkeep.everything()
+
+    def _patient_file(self) -> Path:
+        return self.upkeep.stored_file("patient", self.store.state.trained["key"])

@@ -11,35 +11,20 @@ from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.files import replacing, unused_name
-from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import REGION
 from LungReconLib.core.structure import Structure
+from LungReconLib.panel.landmarks import paired
 from LungReconLib.panel.status import overlay_of
-from LungReconLib.panel.steps.base import BaseSteps, Source, is_path, require
+from LungReconLib.panel.steps.base import Source, require
+from LungReconLib.panel.steps.outline import OutlineSteps
 from LungReconLib.scene import nodes
-from LungReconLib.scene.nodes import Node
 
 
 def _file_name(text: str) -> str:
     return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or "unnamed"
 
 
-class OverlaySteps(BaseSteps):
-    def _patient_file(self) -> Path:
-        return self.upkeep.stored_file("patient", self.store.state.trained["key"])
-
-    def load_frame(self, path: Path) -> Work:
-        require(self.status.why_no_worker())
-        node = nodes.add_frame(self.store.scene, path.stem, (yield Request("read_frame", {"path": path})))
-        self.choose_frame(node)
-        return node
-
-    def choose_frame(self, node: Node | None) -> None:
-        if node is not self.store.get("chosen frame"):
-            self.store.set("chosen frame", [node])
-            self.store.set("chosen mask", [])  # it was the other frame's
-            self.session.changed()
-
+class OverlaySteps(OutlineSteps):
     def estimate(self, frame: Source | None, mask: Source | None, by_hand: bool) -> Work:
         """By hand, the overlay starts from the planned view, and no training is needed."""
         yield from self._ready()
@@ -47,20 +32,21 @@ class OverlaySteps(BaseSteps):
         require((status.why_no_plan() or status.why_no_optics()) if by_hand else status.why_not_estimate())
         store.state.overlay = {}  # however this ends, the last frame's overlay must not pass for this one's
         self.session.changed()
-        if is_path(frame):
-            frame = yield from self.load_frame(Path(frame))
-        self.choose_frame(frame := frame or store.get("chosen frame"))
-        require(None if frame else "Choose a frame in step 5.")
-        assert frame
-        if mask is not None and not is_path(mask):
-            store.set("chosen mask", [mask])
-        labels: Path | Array | None = Path(mask) if is_path(mask) else None
-        if labels is None and (mask := store.get("chosen mask")):
-            labels = nodes.pixels_of(mask)[..., 0].astype(np.int32)
+        frame = yield from self._frame(frame)
+        yield from self.follow_clicks()
+        labels = None if by_hand else self._mask(mask, frame)
         key, plan_key, pixels = status.overlay_key, status.plan_key, nodes.frame_of(frame)
-        arguments = {"patient": None if by_hand else self._patient_file(), "frame": pixels, "mask": labels}
-        found = yield Request("estimate", {**arguments, "optics": status.optics})
+        arguments: dict[str, Any] = {
+            "patient": None if by_hand else self._patient_file(),
+            "frame": pixels,
+            "mask": labels,
+        }
+        arguments |= {"landmarks": paired(store) if status.outlines_frame else [], "optics": status.optics}
+        lesson = None if labels is None else (yield from self.with_outline(pixels, labels))
+        found = yield Request("estimate", {**arguments, "outlined": lesson[0] if lesson else self.outlined_file()})
         result = found["result"]
+        if lesson and isinstance(result, Estimate):  # a mask that gives no estimate may be wrong
+            self.learn(*lesson)
         if by_hand:
             view = status.view()
             require(None if view else "Plan the view in step 3.")
@@ -141,7 +127,7 @@ class OverlaySteps(BaseSteps):
         with replacing(folder) as aside:
             aside.mkdir()
             arguments |= {"label": self.status.label, "name": name, "result": result, "hidden": hidden, "folder": aside}
-            yield Request("export", {**arguments, "margins_mm": self.upkeep.margins_mm()})
+            yield Request("export", {**arguments, "margins_mm": display.margins_mm()})
             if isinstance(result, Estimate):
                 shown = [
                     x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)

@@ -133,6 +133,14 @@ class Steps(OverlaySteps):
         }
         self.session.changed()
 
+    def calibrate(self, source: Path, board: Sequence[float], output: Path) -> Work:
+        require(self.status.why_no_worker())
+        report = yield Request("calibrate", {"source": source, "board": board, "output": output})
+        yield from self.set_scope(output)
+        self.store.state.optics["report"] = report
+        self.session.changed()
+        return report
+
     def set_view_file(self, path: Path) -> Work:
         yield from self._ready()
         self.upkeep.set_view((yield Request("read_view", {"path": path})), own=True)

@@ -1,4 +1,4 @@
-"""The steps that a worker answers by name. Each imports what it needs, so that the quick ones start quickly."""
+"""The worker's steps before surgery."""
 
 import shutil
 import zipfile
@@ -11,12 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from LungReconLib.core.camera import Optics, View
-from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import Estimate, Refusal
-from LungReconLib.core.files import unused_name, write_json
+from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress
-from LungReconLib.core.roles import OUTSIDE_FIELD
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure, region_structure
 
@@ -32,7 +29,7 @@ _SLIDER_MODES = 6  # the mean and five components
 _WALL_COLOUR = (70, 28, 28)
 
 
-class Steps:
+class LungSteps:
     """Slicer writes changed inputs under new names, so what was loaded from a name stays true."""
 
     def __init__(self, progress: Progress) -> None:
@@ -48,7 +45,7 @@ class Steps:
             self._plans = {"lung": lung, None: plan_for(_lung_files(lung))}
         if patient not in self._plans:
             assert patient
-            self._plans[patient] = replace(self._plans[None], collapse=_patient(patient).estimator.collapse)
+            self._plans[patient] = replace(self._plans[None], collapse=loaded_patient(patient).estimator.collapse)
         return self._plans[patient]
 
     def _margins(self, plan: "Plan", margins_mm: Mapping[str, float]) -> "Followers":
@@ -147,6 +144,12 @@ class Steps:
         picture = (seen[..., None] * _WALL_COLOUR).astype(np.uint8)
         return {"optics": optics, "pinhole": pinhole, "picture": picture, "rim": rim_of(seen).tolist()}
 
+    def calibrate(self, source: Path, board: Sequence[Any], output: Path) -> list[str]:
+        from LungReconLib.scope.chessboard import Board
+        from LungReconLib.workflow.calibration import calibrate
+
+        return calibrate(source, Board(*board), output, self.progress)
+
     def read_view(self, path: Path) -> View:
         from LungReconLib.scope.calibration import read_view
 
@@ -175,73 +178,6 @@ class Steps:
         """Ahead of the first frame."""
         self._plan(lung, path).followers.structures()
 
-    def read_frame(self, path: Path) -> Array:
-        from LungReconLib.scope.pictures import read_frame
-
-        return read_frame(path)
-
-    def estimate(self, patient: Path | None, frame: Array, mask: Path | Array | None, optics: Optics) -> Content:
-        """Without a patient, the frame is only undistorted, to be aligned by hand."""
-        from LungReconLib.scope.field import lit_part, rim_of
-        from LungReconLib.scope.lens import scope_for, to_pinhole, undistorted_scope
-        from LungReconLib.scope.pictures import checked_mask, read_mask
-
-        scope = scope_for(frame, optics)
-        pinhole, result = undistorted_scope(scope), None
-        if patient:
-            labels = (
-                read_mask(mask, frame)
-                if isinstance(mask, Path)
-                else None
-                if mask is None
-                else checked_mask(mask, frame)
-            )
-            result = _patient(patient).estimator.estimate(frame, labels, scope)
-        rim = rim_of(to_pinhole(lit_part(frame).view(np.uint8), scope, pinhole)).tolist()
-        return {"pinhole": pinhole, "picture": to_pinhole(frame, scope, pinhole), "rim": rim, "result": result}
-
-    def keep_example(
-        self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
-    ) -> Path:
-        """Named by number and blanked outside the field, so that it carries no patient's name."""
-        from LungReconLib.scope.optics import scope_for
-        from LungReconLib.scope.pictures import write_picture
-
-        mask = self._viewer(self._plan(lung, patient), "", {}).mask(frame, scope_for(frame, optics), estimate)
-        name = unused_name("example", {path.stem for kind in ("frames", "masks") for path in (folder / kind).glob("*")})
-        write_picture(folder / "masks" / f"{name}.png", mask)
-        write_picture(folder / "frames" / f"{name}.png", frame * (mask != OUTSIDE_FIELD)[..., None])
-        return folder / "frames" / f"{name}.png"
-
-    def export(
-        self,
-        lung: Content,
-        patient: Path | None,
-        label: str,
-        name: str,
-        frame: Array,
-        optics: Optics,
-        result: Estimate | Refusal,
-        margins_mm: Mapping[str, float],
-        hidden: Sequence[Sequence[str]],
-        folder: Path,
-    ) -> None:
-        from LungReconLib.scope.optics import scope_for
-        from LungReconLib.scope.pictures import write_picture
-        from LungReconLib.workflow.viewer import ESTIMATES
-
-        viewer, files = self._viewer(self._plan(lung, patient), label, margins_mm, hidden), []
-        method = _patient(patient).settings.method if patient else "by hand"
-        if isinstance(result, Estimate):
-            files = ["overlay.png"]
-            write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result))
-        write_json(folder / ESTIMATES, viewer.index(method, folder, files, [viewer.record(name, result)]))
-
-    def run(self, step: str, arguments: Content) -> Any:
-        if step.startswith("_") or step == "run" or not hasattr(Steps, step):
-            raise InputError(f"the worker has no step {step!r}. Restart Slicer after updating LungRecon.")
-        return getattr(self, step)(**arguments)
-
 
 def _lung_files(lung: Content) -> "LungFiles":
     """The cone-beam CT comes as `pack` left it, and is `aligned` already or not."""
@@ -264,7 +200,7 @@ def _identity_beside(path: Path) -> Path:
 
 
 @lru_cache(1)
-def _patient(path: Path) -> "Patient":
+def loaded_patient(path: Path) -> "Patient":
     from LungReconLib.workflow.patient import load_patient
 
     return load_patient(path)

@@ -1,0 +1,1 @@
+"""Following tissue through video: its texture, the camera that sees it, an outline and a pin."""

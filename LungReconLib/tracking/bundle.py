@@ -1,0 +1,157 @@
+"""Bundle adjustment of tissue points and cameras, in the frame of the lung.
+
+The lung rises and falls with the mediastinum, so in its frame the chest wall has a shift of its own in each view.
+A camera's nine unknowns are a small turn and move in its own frame, and that shift.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+from scipy import linalg
+
+from LungReconLib.core.geometry import Array, affine
+
+
+@dataclass
+class Sightings:
+    """The points that one frame shows, and the camera that explains them."""
+
+    points: Array  # indices
+    rays: Array  # (n, 2): x/z and y/z
+    information: Array  # (n, 2, 2), of the rays
+    pose: Array
+    shift: Array
+
+    def only(self, kept: Array) -> "Sightings":
+        return Sightings(self.points[kept], self.rays[kept], self.information[kept], self.pose, self.shift)
+
+    def move(self, step: Array) -> None:
+        self.pose, self.shift = affine(cv2.Rodrigues(step[:3])[0], step[3:6]) @ self.pose, self.shift + step[6:]
+
+    def in_camera(self, positions: Array, on_wall: Array) -> Array:
+        return (positions + on_wall[:, None] * self.shift) @ self.pose[:3, :3].T + self.pose[:3, 3]
+
+
+@njit(inline="always", fastmath=True)
+def _linearised(
+    pose: Array, shift: Array, position: Array, on_wall: bool, ray: Array, slopes: Array
+) -> tuple[float, float]:
+    """The miss, and into `slopes` (2, 12) its gradient for the camera's nine unknowns and then the point's three."""
+    p, q, r = position[0] + on_wall * shift[0], position[1] + on_wall * shift[1], position[2] + on_wall * shift[2]
+    z = max(pose[2, 0] * p + pose[2, 1] * q + pose[2, 2] * r + pose[2, 3], 1.0)
+    x = (pose[0, 0] * p + pose[0, 1] * q + pose[0, 2] * r + pose[0, 3]) / z
+    y = (pose[1, 0] * p + pose[1, 1] * q + pose[1, 2] * r + pose[1, 3]) / z
+    slopes[0, 0], slopes[0, 1], slopes[0, 2] = -x * y, 1 + x * x, -y
+    slopes[1, 0], slopes[1, 1], slopes[1, 2] = -1 - y * y, x * y, x
+    slopes[0, 3], slopes[0, 4], slopes[0, 5] = 1 / z, 0, -x / z
+    slopes[1, 3], slopes[1, 4], slopes[1, 5] = 0, 1 / z, -y / z
+    for k in range(3):
+        slopes[0, 9 + k], slopes[1, 9 + k] = (pose[0, k] - x * pose[2, k]) / z, (pose[1, k] - y * pose[2, k]) / z
+        slopes[0, 6 + k], slopes[1, 6 + k] = on_wall * slopes[0, 9 + k], on_wall * slopes[1, 9 + k]
+    return x - ray[0], y - ray[1]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _products(
+    pose: Array,
+    shift: Array,
+    positions: Array,
+    on_wall: Array,
+    spreads: Array,
+    rays: Array,
+    information: Array,
+    slack: float,
+) -> tuple[Array, Array, Array]:
+    """For each sighting: robustly weighted JᵀJ (12, 12) and Jᵀr, and its miss squared, in standard deviations and in units.
+
+    `spreads` are covariances of the points, which widen those of their sightings.
+    """
+    count, slopes = len(rays), np.empty((2, 12))
+    squares, pulls, misses = np.empty((count, 12, 12)), np.empty((count, 12)), np.empty((count, 2))
+    for n in range(count):
+        u, v = _linearised(pose, shift, positions[n], on_wall[n], rays[n], slopes)
+        w = information[n]
+        determinant = w[0, 0] * w[1, 1] - w[0, 1] ** 2
+        xx, xy, yy = w[1, 1] / determinant, -w[0, 1] / determinant, w[0, 0] / determinant
+        for i in range(3):
+            for j in range(3):
+                xx += slopes[0, 9 + i] * spreads[n, i, j] * slopes[0, 9 + j]
+                xy += slopes[0, 9 + i] * spreads[n, i, j] * slopes[1, 9 + j]
+                yy += slopes[1, 9 + i] * spreads[n, i, j] * slopes[1, 9 + j]
+        determinant = xx * yy - xy * xy
+        a, b, c = yy / determinant, -xy / determinant, xx / determinant
+        misses[n, 0], misses[n, 1] = a * u * u + 2 * b * u * v + c * v * v, (u * u + v * v) / slopes[0, 3] ** 2
+        weight = 1 / (1 + misses[n, 0] / (4 * slack**2))  # Cauchy's
+        for i in range(12):
+            across, down = (
+                weight * (a * slopes[0, i] + b * slopes[1, i]),
+                weight * (b * slopes[0, i] + c * slopes[1, i]),
+            )
+            pulls[n, i] = across * u + down * v
+            for j in range(12):
+                squares[n, i, j] = across * slopes[0, j] + down * slopes[1, j]
+    return squares, pulls, misses
+
+
+def _of(
+    view: Sightings, positions: Array, on_wall: Array, spreads: Array | None, slack: float
+) -> tuple[Array, Array, Array]:
+    own = view.points
+    spread = np.zeros((len(own), 3, 3)) if spreads is None else spreads[own]
+    return _products(view.pose, view.shift, positions[own], on_wall[own], spread, view.rays, view.information, slack)
+
+
+def locate(
+    view: Sightings, positions: Array, on_wall: Array, spreads: Array, sway: Array, slacks: Sequence[float]
+) -> Array:
+    """Moves the camera onto the points. `sway` is the inverse covariance of the shift. Returns the misses (n, 2)."""
+    for slack in slacks:
+        squares, pulls, misses = _of(view, positions, on_wall, spreads, slack)
+        square, pull = squares.sum(axis=0)[:9, :9] + 1e-3 * np.eye(9), pulls.sum(axis=0)[:9]
+        square[6:, 6:] += sway
+        pull[6:] += sway @ view.shift
+        view.move(-np.linalg.solve(square, pull))
+    return np.sqrt(misses)
+
+
+def adjust(
+    views: Sequence[Sightings],
+    positions: Array,
+    on_wall: Array,
+    guesses: Array,
+    guessed: Array,
+    sway: Array,
+    slack: float,
+) -> tuple[Array, list[Array]]:
+    """One step, in place; the first camera stays. `guessed` is the inverse covariance of the points' `guesses`.
+
+    Returns the points' covariances, and each view's misses in standard deviations.
+    """
+    count, size = len(positions), 9 * len(views)
+    of_points, on_points = guessed.copy(), (guessed @ (positions - guesses)[..., None])[..., 0]
+    between, square, pull, misses = np.zeros((count, 3, size)), 1e-3 * np.eye(size), np.zeros(size), []
+    for n, view in enumerate(views):
+        squares, pulls, missed = _of(view, positions, on_wall, None, slack)
+        own, shift = slice(9 * n, 9 * n + 9), slice(9 * n + 6, 9 * n + 9)
+        of_points[view.points] += squares[:, 9:, 9:]
+        on_points[view.points] += pulls[:, 9:]
+        between[view.points, :, own] = squares[:, 9:, :9]
+        square[own, own] += squares.sum(axis=0)[:9, :9]
+        square[shift, shift] += sway
+        pull[own] = pulls.sum(axis=0)[:9]
+        pull[shift] += sway @ view.shift
+        misses.append(np.sqrt(missed[:, 0]))
+    spreads = np.linalg.inv(of_points)
+    roots = np.linalg.cholesky(spreads).swapaxes(1, 2)
+    whitened = (roots @ between).reshape(-1, size)
+    square -= whitened.T @ whitened
+    pull -= (roots @ on_points[..., None]).ravel() @ whitened
+    step = np.zeros(size)
+    step[6:] = -linalg.solve(square[6:, 6:], pull[6:], assume_a="sym", check_finite=False)
+    positions -= (spreads @ (on_points + between @ step)[..., None])[..., 0]
+    for view, part in zip(views, step.reshape(-1, 9)):
+        view.move(part)
+    return spreads, misses

@@ -1,0 +1,159 @@
+"""Patches of tissue. Each is matched with how it first looked, so its track does not drift."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from LungReconLib.core.geometry import Array
+
+RADIUS = 10
+SIDE = 2 * RADIUS + 3  # with a border, for its slopes
+_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)
+_GLARE = 175  # in green and blue, which tissue has little of
+_STIFFNESS = 30.0  # against stretching a patch further than expected
+_FLOW = {"winSize": (15, 15), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)}
+
+
+@dataclass(frozen=True)
+class Texture:
+    """Detail about 128. The light moves with the lens, so shading and glints are taken out."""
+
+    fine: Array
+    coarse: Array  # at half the size, for following quick motion
+    own: Array  # 1 where it is the tissue's own
+
+    @classmethod
+    def of(cls, picture: Array, field: Array) -> "Texture":
+        glare = cv2.dilate(cv2.inRange(picture, (0, _GLARE, _GLARE), (255, 255, 255)), None, iterations=3)
+        own, grey = cv2.copyTo(field, ~glare), cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
+        logarithm = cv2.GaussianBlur(cv2.LUT(grey, _LOGARITHM), (3, 3), 0)
+        return cls(_detail(logarithm, own, 15, 700), _detail(logarithm[::2, ::2], own[::2, ::2], 31, 300), own)
+
+
+def _detail(logarithm: Array, own: Array, window: int, gain: float) -> Array:
+    total, weight = (cv2.blur(x, (window, window)) for x in (cv2.copyTo(logarithm, own), own.astype(np.float32)))
+    detail = cv2.addWeighted(logarithm, gain, cv2.divide(total, weight + np.float32(1e-4)), -gain, 128, dtype=cv2.CV_8U)
+    return cv2.copyTo(detail, own, np.full_like(detail, 128))
+
+
+def corners_in(texture: Array, allowed: Array, taken: Array, spacing: int) -> Array:
+    """The best corner of each cell of a grid that has none of the `taken` pixels, so that faint tissue has its share."""
+    strength = cv2.cornerMinEigenVal(cv2.pyrDown(texture), 7) * (allowed[::2, ::2] > 0)
+    side = spacing // 2
+    rows, columns = np.array(strength.shape) // side
+    cells = strength[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
+    cells = cells.reshape(rows, columns, -1)
+    free = cells.max(axis=2) > 2e-5
+    x, y = (taken // spacing).astype(int).clip(0, [columns - 1, rows - 1]).T
+    free[y, x] = False
+    (y, x), (down, across) = np.nonzero(free), np.divmod(cells.argmax(axis=2)[free], side)
+    return 2.0 * np.column_stack([x * side + across, y * side + down])
+
+
+def cut_out(texture: Array, pixels: Array) -> Array:
+    return np.array([cv2.getRectSubPix(texture, (SIDE, SIDE), x) for x in pixels.tolist()], np.uint8).reshape(
+        -1, SIDE, SIDE
+    )
+
+
+def flowed(before: Texture, after: Texture, pixels: Array) -> tuple[Array, Array]:
+    """Roughly where pixels have gone, and the linear part of the motion that most of them share."""
+    if len(pixels) < 3:
+        return pixels, np.eye(2)
+    start = pixels.astype(np.float32)
+    moved = 2 * cv2.calcOpticalFlowPyrLK(before.coarse, after.coarse, start / 2, None, **_FLOW)[0]
+    shared, _ = cv2.estimateAffinePartial2D(start, moved, ransacReprojThreshold=4, maxIters=100)
+    if shared is None or not 0.5 < np.linalg.det(shared[:, :2]) < 2:
+        return moved, np.eye(2)
+    usual = pixels @ shared[:, :2].T + shared[:, 2]
+    astray = np.linalg.norm(moved - usual, axis=1) > 8 + 2 * np.median(np.linalg.norm(moved - pixels, axis=1))
+    return np.where(astray[:, None], usual, moved), shared[:, :2]
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def matched(texture: Array, patches: Array, warps: Array) -> tuple[Array, Array]:
+    """Moves each affine warp (2, 3), from patch to picture, to the best match.
+
+    Returns each match's correlation, and what it knows of its place: the inverse covariance (2, 2), in pixels.
+    """
+    count, (height, width) = (2 * RADIUS + 1) ** 2, texture.shape
+    likeness, information = np.zeros(len(patches)), np.zeros((len(patches), 2, 2))
+    slopes, first, now = np.empty((6, count), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    for n in range(len(patches)):
+        patch, warp, k = patches[n], warps[n], 0
+        for y in range(1, SIDE - 1):
+            for x in range(1, SIDE - 1):
+                across = (np.float32(patch[y, x + 1]) - np.float32(patch[y, x - 1])) / 2
+                down = (np.float32(patch[y + 1, x]) - np.float32(patch[y - 1, x])) / 2
+                u, v = (x - RADIUS - 1) / RADIUS, (y - RADIUS - 1) / RADIUS
+                slopes[0, k], slopes[1, k], slopes[2, k] = across * u, across * v, across
+                slopes[3, k], slopes[4, k], slopes[5, k] = down * u, down * v, down
+                first[k] = patch[y, x]
+                k += 1
+        first -= first.mean()
+        contrast, products = np.sqrt(_dot(first, first)) + 1e-3, np.empty((6, 6))
+        for i in range(6):
+            for j in range(i + 1):
+                products[i, j] = products[j, i] = _dot(slopes[i], slopes[j])
+        for i in range(6):
+            products[i, i] += 1.0 if i % 3 == 2 else _STIFFNESS + 0.03 * (products[2, 2] + products[5, 5])
+        inverse, step, pull = np.linalg.inv(products), np.empty(6), np.empty(6)
+        for _ in range(8):
+            reach_x = RADIUS * (abs(warp[0, 0]) + abs(warp[0, 1])) + 1
+            reach_y = RADIUS * (abs(warp[1, 0]) + abs(warp[1, 1])) + 1
+            if not (reach_x < warp[0, 2] < width - 1 - reach_x and reach_y < warp[1, 2] < height - 1 - reach_y):
+                likeness[n] = 0
+                break
+            _sample(texture, warp, now)
+            now -= now.mean()
+            now *= np.float32(contrast / (np.sqrt(_dot(now, now)) + 1e-3))
+            likeness[n] = _dot(now, first) / contrast**2
+            now -= first
+            for i in range(6):
+                pull[i] = _dot(slopes[i], now)
+            for i in range(6):
+                step[i] = _dot(inverse[i], pull) / (1 if i % 3 == 2 else RADIUS)
+            for row in range(2):  # the patch would have to move by the step, so the warp moves back by it
+                a, b = warp[row, 0], warp[row, 1]
+                for column in range(3):
+                    warp[row, column] -= a * step[column] + b * step[3 + column]
+            if abs(step[2]) + abs(step[5]) < 0.03:
+                break
+        # Neighbouring pixels share their noise.
+        noise = 8 * (2 * (1 - likeness[n]) * contrast**2 / count + 1)
+        a, b, c, d = warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1]
+        xx, xy, yy = inverse[2, 2] * noise, inverse[2, 5] * noise, inverse[5, 5] * noise
+        uu, vv = a * a * xx + 2 * a * b * xy + b * b * yy + 0.04, c * c * xx + 2 * c * d * xy + d * d * yy + 0.04
+        uv = a * c * xx + (a * d + b * c) * xy + b * d * yy
+        information[n, 0, 0], information[n, 1, 1] = vv / (uu * vv - uv * uv), uu / (uu * vv - uv * uv)
+        information[n, 0, 1] = information[n, 1, 0] = -uv / (uu * vv - uv * uv)
+    return likeness, information
+
+
+@njit(inline="always", fastmath=True)
+def _dot(first: Array, second: Array) -> float:
+    total = np.float32(0)
+    for k in range(len(first)):
+        total += np.float32(first[k] * second[k])
+    return total  # type: ignore[return-value]
+
+
+@njit(inline="always", fastmath=True)
+def _sample(texture: Array, warp: Array, into: Array) -> None:
+    k = 0
+    for v in range(-RADIUS, RADIUS + 1):
+        for u in range(-RADIUS, RADIUS + 1):
+            x, y = warp[0, 0] * u + warp[0, 1] * v + warp[0, 2], warp[1, 0] * u + warp[1, 1] * v + warp[1, 2]
+            i, j = int(x), int(y)
+            upper = texture[j, i] * (i + 1 - x) + texture[j, i + 1] * (x - i)
+            lower = texture[j + 1, i] * (i + 1 - x) + texture[j + 1, i + 1] * (x - i)
+            into[k] = upper + (lower - upper) * (y - j)
+            k += 1
+
+
+def plausible(warps: Array) -> Array:
+    """Whether a patch is stretched no further than it can be recognised."""
+    stretches = np.linalg.svd(warps[:, :, :2], compute_uv=False)
+    return (stretches[:, 0] < 2.2) & (stretches[:, 1] > 0.5) & (stretches[:, 0] < 1.9 * stretches[:, 1])

@@ -1,0 +1,125 @@
+"""A point that is pinned to the tissue's texture. It needs no model, calibration or camera.
+
+Patches around it share one set of coordinates on the tissue, in which it is the origin. So it stays put while an
+instrument hides it, and new patches take over as the scope moves in. The first ones are never forgotten.
+"""
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
+from LungReconLib.tracking import patches
+from LungReconLib.tracking.patches import Texture
+
+_REACH, _NEAR, _SPACING = 130, 30.0, 18  # pixels: where patches are taken, and within which they count most
+_MOST_PATCHES, _LEAST_PATCHES, _LEAST_LIKENESS = 600, 6, 0.72
+_MOST_DOUBT = 4.0  # pixels
+_SEEK_EVERY = 5  # frames
+
+
+class Pin:
+    def __init__(self, texture: Texture, pixel: Array) -> None:
+        self._texture, self._to_picture = texture, np.column_stack([np.eye(2), pixel])
+        self._first = texture, self._to_picture
+        self._patches = np.zeros((0, patches.SIDE, patches.SIDE), np.uint8)
+        self._on_tissue = np.zeros((0, 3, 3))  # from each patch to the tissue's coordinates
+        self._warps, self._doubts, self._followed = np.zeros((0, 2, 3)), np.zeros(0), np.zeros(0, bool)
+        self._lost_for = 0
+        self._add(0.0)
+        if len(self._patches) < _LEAST_PATCHES:
+            raise InputError("the tissue there has too little texture to hold a pin. Move the scope closer.")
+
+    def follow(self, texture: Texture) -> Array | None:
+        """Its pixel, or None while the tissue around it cannot be recognised."""
+        own, warps = np.flatnonzero(self._followed), self._warps.copy()
+        moved, shared = patches.flowed(self._texture, texture, warps[own, :, 2])
+        warps[own] = np.dstack([shared @ warps[own, :, :2], moved])
+        self._texture, self._followed = texture, np.zeros(len(warps), bool)
+        self._match(own, warps[own])
+        if self._fit() is None:
+            self._lost_for += 1
+            if self._lost_for % _SEEK_EVERY == 0:
+                self._seek()
+        rest = np.flatnonzero(~self._followed)
+        expected = self._to_picture @ self._on_tissue[rest]
+        likely = patches.plausible(expected) & (np.linalg.norm(expected[:, :, 2] - self._pixel, axis=1) < 1.5 * _REACH)
+        self._match(rest[likely][:150], expected[likely][:150])
+        if (doubt := self._fit()) is None:
+            self._followed[:] = False
+            return None
+        self._lost_for = 0
+        self._add(doubt)
+        return self._pixel.copy() if doubt < _MOST_DOUBT else None
+
+    @property
+    def _pixel(self) -> Array:
+        return self._to_picture[:, 2]
+
+    def _match(self, which: Array, warps: Array) -> None:
+        good = patches.matched(self._texture.fine, self._patches[which], warps)[0] > _LEAST_LIKENESS
+        good[good] = patches.plausible(warps[good])
+        self._warps[which[good]], self._followed[which[good]] = warps[good], True
+
+    def _fit(self) -> float | None:
+        """Moves the tissue's coordinates onto the patches. Returns the pin's doubt in pixels."""
+        own = np.flatnonzero(self._followed)
+        if len(own) < _LEAST_PATCHES:
+            return None
+        places, pixels = self._on_tissue[own, :, 2], self._warps[own, :, 2]
+        start, _ = cv2.estimateAffine2D(places[:, :2].copy(), pixels.copy(), ransacReprojThreshold=6, maxIters=200)
+        if start is None:
+            return None
+        fitted, zoom = start, np.sqrt(abs(np.linalg.det(start[:, :2])))
+        # Tissue curves, so a patch says less the further it is from the pin.
+        variances = (
+            0.5 + (zoom * self._doubts[own]) ** 2 + (zoom * np.linalg.norm(places[:, :2], axis=1) / _NEAR) ** 4 / 4
+        )
+        for slack in (6, 3, 2):
+            misses = np.linalg.norm(places @ fitted.T - pixels, axis=1)
+            weights = 1 / (variances * (1 + misses**2 / (slack**2 * variances)) ** 2)
+            inverse = np.linalg.inv((places.T * weights) @ places + 1e-9 * np.eye(3))
+            fitted = (inverse @ (places.T * weights) @ pixels).T
+        agree = misses < 3 + 3 * np.sqrt(variances)
+        self._followed[own[~agree]] = False
+        if agree.sum() < _LEAST_PATCHES or np.linalg.det(fitted[:, :2]) <= 0:
+            return None
+        self._to_picture, self._inherited = fitted, float(np.average(self._doubts[own], weights=weights))
+        return float(np.sqrt(inverse[2, 2]))
+
+    def _add(self, doubt: float) -> None:
+        to_tissue = np.linalg.inv(np.vstack([self._to_picture, [0, 0, 1]]))
+        around = cv2.circle(np.zeros_like(self._texture.own), np.rint(self._pixel).astype(int).tolist(), _REACH, 1, -1)
+        taken = self._warps[self._followed, :, 2]
+        if np.count_nonzero(np.linalg.norm(taken - self._pixel, axis=1) < _REACH / 2) > 20:
+            return
+        allowed = cv2.erode(around & self._texture.own, np.ones((patches.RADIUS,) * 2, np.uint8))
+        pixels = patches.corners_in(self._texture.fine, allowed, taken, _SPACING)
+        warps = np.tile(np.eye(3), (len(pixels), 1, 1))
+        warps[:, :2, 2] = pixels
+        inherited = np.hypot(doubt * np.sqrt(np.linalg.det(to_tissue)), self._inherited + 0.5) if doubt else 0.0
+        # When there are too many, the latest of the lost ones go.
+        kept = np.ones(len(self._patches), bool)
+        kept[np.flatnonzero(~self._followed)[::-1][: max(len(kept) + len(pixels) - _MOST_PATCHES, 0)]] = False
+        self._patches = np.concatenate([self._patches[kept], patches.cut_out(self._texture.fine, pixels)])
+        self._on_tissue = np.concatenate([self._on_tissue[kept], to_tissue @ warps])
+        self._warps = np.concatenate([self._warps[kept], warps[:, :2]])
+        self._doubts = np.append(self._doubts[kept], np.full(len(pixels), inherited))
+        self._followed = np.append(self._followed[kept], np.ones(len(pixels), bool))
+
+    def _seek(self) -> None:
+        """Anywhere in the picture, by how the tissue looked when it was pinned. The patches then have to confirm it."""
+        (first, to_first), finder = self._first, cv2.SIFT.create(800)
+        around = cv2.circle(np.zeros_like(first.own), np.rint(to_first[:, 2]).astype(int).tolist(), 2 * _REACH, 1, -1)
+        (ours, looks), (theirs, others) = (
+            finder.detectAndCompute(x.fine, mask)
+            for x, mask in ((first, around & first.own), (self._texture, self._texture.own))
+        )
+        if min(len(ours), len(theirs)) < _LEAST_PATCHES:
+            return
+        pairs = [a for a, b in cv2.BFMatcher().knnMatch(looks, others, k=2) if a.distance < 0.8 * b.distance]
+        if len(pairs) >= _LEAST_PATCHES:
+            ends = np.array([(ours[x.queryIdx].pt, theirs[x.trainIdx].pt) for x in pairs], np.float32)
+            move, _ = cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy(), ransacReprojThreshold=3)
+            if move is not None:
+                self._to_picture = move @ np.vstack([to_first, [0, 0, 1]])

@@ -1,0 +1,109 @@
+"""The worker's steps for outlining. This operation's outlined frames travel as one npz file."""
+
+import importlib
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.progress import silent
+from LungReconLib.core.roles import Click
+from LungReconLib.workflow.remote.lung import Content, LungSteps, loaded_patient
+
+if TYPE_CHECKING:
+    from LungReconLib.learning.pretrained import Pretrained
+    from LungReconLib.outlining.clicks import Clicker
+    from LungReconLib.outlining.taught import Outliner
+    from LungReconLib.workflow.patient import Estimator
+
+_MOST_OUTLINED, _KEPT_SIZE = 8, 640
+
+
+class OutlineSteps(LungSteps):
+    def find_models(self, weights: Path | None, download: bool) -> None:
+        from LungReconLib.learning import pretrained
+
+        importlib.invalidate_caches()  # its package may have been installed a moment ago
+        if download:
+            pretrained.download(weights)
+        _networks(weights)
+
+    def click(self, frame: Path, clicks: Sequence[Sequence[Any]], weights: Path | None) -> Array | None:
+        """Without clicks, it only gets ready for the first."""
+        clicker = _clicker(frame, weights)
+        return clicker.mask([Click(*click) for click in clicks]) if clicks else None
+
+    def outline(self, frame: Path, outlined: Path | None, examples: Path | None, weights: Path | None) -> Content:
+        found = _outliner(outlined, examples, weights).outline(_clicker(frame, weights).parsed)
+        return {"mask": found.mask, "doubtful": found.doubtful}
+
+    def remember(self, outlined: Path | None, frame: Array, mask: Path | Array, output: Path) -> int:
+        """A frame's new mask replaces its old one. Returns how many frames there are."""
+        import cv2
+
+        from LungReconLib.scope.field import shrunk
+
+        small = shrunk(frame, _KEPT_SIZE)
+        labels = cv2.resize(checked(mask, frame), small.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+        pairs = [*(x for x in pairs_in(outlined) if not np.array_equal(x[0], small)), (small, labels)][-_MOST_OUTLINED:]
+        with output.open("wb") as file:
+            np.savez(file, *map(np.dstack, pairs))
+        return len(pairs)
+
+    def keep_outline(self, frame: Array, mask: Array, folder: Path) -> Path:
+        from LungReconLib.workflow.examples import keep_example
+
+        return keep_example(folder, frame, mask)
+
+    def check(self, patient: Path | None, weights: Path | None) -> Content:
+        from LungReconLib.workflow.readiness import check
+
+        findings = check(patient, weights, self.progress)
+        return {"ready": all(x.works for x in findings), "findings": list(map(str, findings))}
+
+
+def checked(mask: Path | Array, frame: Array) -> Array:
+    from LungReconLib.scope.pictures import checked_mask, read_mask
+
+    return read_mask(mask, frame) if isinstance(mask, Path) else checked_mask(mask, frame)
+
+
+def pairs_in(outlined: Path | None) -> list[tuple[Array, Array]]:
+    if outlined is None:
+        return []
+    with np.load(outlined, allow_pickle=False) as arrays:
+        return [(x[..., :3].copy(), x[..., 3].copy()) for x in arrays.values()]
+
+
+@lru_cache(1)
+def estimator_for(patient: Path, outlined: Path | None) -> "Estimator":
+    from LungReconLib.estimation.fitted import FitEstimator
+    from LungReconLib.workflow.stills import taught_by
+
+    estimator = loaded_patient(patient).estimator
+    return taught_by(estimator, pairs_in(outlined), silent) if isinstance(estimator, FitEstimator) else estimator
+
+
+@lru_cache(1)
+def _networks(weights: Path | None) -> "Pretrained":
+    from LungReconLib.learning.pretrained import Pretrained
+
+    return Pretrained(weights)
+
+
+@lru_cache(1)
+def _clicker(frame: Path, weights: Path | None) -> "Clicker":
+    from LungReconLib.outlining.clicks import Clicker
+    from LungReconLib.outlining.segments import Parsed
+
+    return Clicker(Parsed(np.load(frame), _networks(weights)))
+
+
+@lru_cache(1)
+def _outliner(outlined: Path | None, examples: Path | None, weights: Path | None) -> "Outliner":
+    from LungReconLib.workflow.outlining import outliner_from
+
+    return outliner_from(pairs_in(outlined), examples, _networks(weights))
