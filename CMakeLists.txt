@@ -57,6 +57,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/fit.py
   LungReconLib/estimation/fitted.py
   LungReconLib/estimation/following.py
+  LungReconLib/estimation/instruments.py
   LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/paper.py
   LungReconLib/estimation/preparation.py
@@ -83,6 +84,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/learning/weights.py
   LungReconLib/outlining/__init__.py
   LungReconLib/outlining/borders.py
+  LungReconLib/outlining/carried.py
   LungReconLib/outlining/clicks.py
   LungReconLib/outlining/segments.py
   LungReconLib/outlining/taught.py
@@ -96,6 +98,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/logic/overlay.py
   LungReconLib/panel/logic/patient.py
   LungReconLib/panel/logic/planning.py
+  LungReconLib/panel/logic/video.py
   LungReconLib/panel/nodules.py
   LungReconLib/panel/panel.py
   LungReconLib/panel/sections/__init__.py
@@ -107,6 +110,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/sections/patient.py
   LungReconLib/panel/sections/section.py
   LungReconLib/panel/sections/training.py
+  LungReconLib/panel/sections/video.py
   LungReconLib/panel/sections/view.py
   LungReconLib/panel/selection.py
   LungReconLib/panel/self_test.py
@@ -117,6 +121,8 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/steps/outline.py
   LungReconLib/panel/steps/overlay.py
   LungReconLib/panel/steps/preparation.py
+  LungReconLib/panel/steps/video.py
+  LungReconLib/panel/stream.py
   LungReconLib/panel/upkeep.py
   LungReconLib/panel/widgets.py
   LungReconLib/rendering/__init__.py
@@ -194,7 +200,9 @@ set(LIBRARY_SCRIPTS
   LungReconLib/workflow/estimation.py
   LungReconLib/workflow/evaluation.py
   LungReconLib/workflow/examples.py
+  LungReconLib/workflow/hints.py
   LungReconLib/workflow/inspection.py
+  LungReconLib/workflow/marking.py
   LungReconLib/workflow/model.py
   LungReconLib/workflow/outlining.py
   LungReconLib/workflow/outputs.py
@@ -208,10 +216,12 @@ set(LIBRARY_SCRIPTS
   LungReconLib/workflow/remote/frames.py
   LungReconLib/workflow/remote/lung.py
   LungReconLib/workflow/remote/outlines.py
+  LungReconLib/workflow/remote/videos.py
   LungReconLib/workflow/report.py
   LungReconLib/workflow/stills.py
   LungReconLib/workflow/training.py
   LungReconLib/workflow/truth.py
+  LungReconLib/workflow/videos.py
   LungReconLib/workflow/viewer.py
   LungReconLib/workflow/worker.py
   )

@@ -12,7 +12,7 @@ from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.cli.main import main
 from LungReconLib.core.camera import View
 from LungReconLib.scope.calibration import write_view
-from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair
+from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair, write_sweep
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -110,3 +110,10 @@ def pretrained():
         download(None)
     except InputError as error:
         pytest.skip(f"needs the outlining models: {error}")
+
+
+@pytest.fixture(scope="session")
+def sweep(tmp_path_factory, phantom):
+    """A video of the case, and its true poses."""
+    path = tmp_path_factory.mktemp("sweep") / "sweep.mp4"
+    return path, write_sweep(path, phantom, SCOPE.resized(640, 360), 44)

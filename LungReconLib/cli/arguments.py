@@ -128,6 +128,9 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
     estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
     estimate.add_argument("--landmarks", type=Path, metavar="FILE", help="JSON that pairs points of the CT with pixels")
+    estimate.add_argument("--live", action="store_true", help="of a video: use only each frame and earlier ones")
+    estimate.add_argument("--pin", type=int, metavar="N", help="at this frame, pin the surface over the nodule")
+    estimate.add_argument("--resection", type=int, metavar="N", help="the frame from which only the pin is followed")
     estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
     estimate.add_argument(
         "--margin",
@@ -137,7 +140,7 @@ def parser() -> argparse.ArgumentParser:
         help="a less sure tumor is not drawn; default: %(default)g",
     )
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
-    _output(estimate, "OUT", "a folder for estimates.json, overlays/ and scene.mrb")
+    _output(estimate, "OUT", "a folder for estimates.json, overlays/ or overlay.mp4, and scene.mrb")
 
     outline = add("outline", "make masks from a few clicks, and from frames that are outlined already")
     outline.add_argument("input", type=Path, metavar="INPUT", help=footage)

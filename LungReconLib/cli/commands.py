@@ -21,8 +21,9 @@ def demo(args: Namespace, progress: Progress) -> None:
     from LungReconLib.workflow import demo
 
     for name, error in demo.demo(args.output, _write_scene, progress).items():
-        print(f"{args.output / 'overlays' / name}.png: the tumor is {error:.1f} mm from the phantom's true one")
+        print(f"{args.output / name}: the tumor is {error:.1f} mm from the phantom's true one")
     print(f"Estimates: {args.output / 'estimates.json'}\nScene for Slicer: {args.output / 'scene.mrb'}")
+    print(f"A tracked sweep: {args.output / 'sweep' / 'overlay.mp4'}")
 
 
 def inspect(args: Namespace, progress: Progress) -> None:
@@ -70,13 +71,14 @@ def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.scope.calibration import read_scope
     from LungReconLib.workflow import estimation
     from LungReconLib.workflow.patient import load_patient
+    from LungReconLib.workflow.videos import Course
 
-    frames = estimation.Frames(args.input, args.masks, read_scope(args.scope) if args.scope else None, args.landmarks)
+    scope, course = read_scope(args.scope) if args.scope else None, Course(args.live, args.pin, args.resection)
+    frames = estimation.Frames(args.input, args.masks, scope, args.landmarks, course)
     drawn = not args.no_overlay
     outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
-    results = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)["frames"]
-    answered = sum(frame["status"] == "ok" for frame in results)
-    print(f"Answered {answered} of {len(results)} frames: {args.output / estimation.ESTIMATES}")
+    answered, count = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)
+    print(f"Answered {answered} of {count} frames: {args.output / estimation.ESTIMATES}")
 
 
 def _download(args: Namespace) -> None:
@@ -90,8 +92,8 @@ def outline(args: Namespace, progress: Progress) -> None:
     from LungReconLib.workflow import outlining
 
     _download(args)
-    hints = outlining.Hints(args.click, args.frame, args.masks, args.examples)
-    files = outlining.outline(args.input, hints, args.weights, args.output, args.keep, progress).values()
+    prompts = outlining.Prompts(args.click, args.frame, args.masks, args.examples)
+    files = outlining.outline(args.input, prompts, args.weights, args.output, args.keep, progress).values()
     doubtful = sum(file.parent == args.output / outlining.DOUBTFUL for file in files)
     print(f"Outlined frames: {len(files)}, of which {doubtful} doubtful. Masks: {args.output}")
 

@@ -22,7 +22,7 @@ class Scope:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Scope":
-        arrays = {name: np.array(value) for name, value in content.items() if isinstance(value, list)}
+        arrays: dict[str, Any] = {name: np.array(value) for name, value in content.items() if isinstance(value, list)}
         return cls(**content | arrays)
 
     def to_json(self) -> dict[str, Any]:

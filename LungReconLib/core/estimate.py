@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
 
@@ -58,6 +60,7 @@ def frame_record(
     """A frame's entry in estimates.json. The points are those of the collapsed lung, in the CT's RAS."""
     if isinstance(result, Refusal):
         return {"name": name, "status": "refused", "reason": result.reason}
+    seen = transformed(result.world_to_camera, np.reshape(list(points.values()), (-1, 3)))
     record = {
         "name": name,
         "status": "ok",
@@ -65,9 +68,10 @@ def frame_record(
         "world_to_camera": result.world_to_camera.tolist(),
         "coefficients": result.coefficients.round(5).tolist(),
         "remaining_volume": round(remaining_volume, 4),
-        "points": {label: transformed(result.world_to_camera, p).round(3).tolist() for label, p in points.items()},
+        "points": dict(zip(points, seen.round(3).tolist())),
     }
     if result.uncertainty:
-        record["covariances"] = {label: ((x + x.T) / 2).round(4).tolist() for label, x in covariances.items()}
+        stacked = np.reshape(list(covariances.values()), (-1, 3, 3))
+        record["covariances"] = dict(zip(covariances, ((stacked + stacked.swapaxes(1, 2)) / 2).round(4).tolist()))
         record |= {"calibrated_on": CALIBRATED_ON} | ({"advice": result.uncertainty.advice} if wide else {})
     return record

@@ -21,7 +21,7 @@ MISMATCH = (
 )
 _LEAST_CONTRAST = 0.08  # the spread of log colour
 _LEAST_LUNG, _LEAST_OUTLINE = 0.04, 0.2  # of the field, and in radians
-_MOST_HIDDEN, _MOST_VAGUE = 0.6, 0.08
+_MOST_HIDDEN, _MOST_VAGUE = 0.6, 0.1
 _MOST_LOST_OUTLINE, _MOST_OTHER_TISSUE, _MOST_COST = 0.4, 0.1, 75.0
 
 
@@ -44,7 +44,7 @@ def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
         return "instruments or smoke hide most of the picture"
     lung = evidence.lung[evidence.shown]
     if (lung > 0.5).mean() < _LEAST_LUNG:
-        return "no lung in view: if the lens is against tissue, draw the scope back; if there is lung, outline it by clicking"
+        return "no lung in view: draw the scope back from the tissue or, if there is lung, outline it by clicking"
     if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
         return (
             "lung and chest wall cannot be told apart in this picture: outline it by clicking, or draw the scope back"

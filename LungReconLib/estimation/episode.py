@@ -69,7 +69,7 @@ class Episode:
     @property
     def has_depth(self) -> bool:
         """Whether the scope has moved enough to give it."""
-        return len(self.keyframes) > 1 and np.count_nonzero(self.tissue.settled & self.tissue.used) >= _LEAST_SETTLED
+        return len(self.keyframes) > 1 and int((self.tissue.settled & self.tissue.used).sum()) >= _LEAST_SETTLED
 
     def follow(self, frame: Given) -> None:
         self.age, self._texture, tissue = self.age + 1, self._textured(frame), self.tissue
@@ -126,7 +126,7 @@ class Episode:
         if not self.fault:
             marks = frame.landmarks and LandmarkTerm.of(frame.landmarks, estimator.collapse, steady.scope, self._roll)
             fit, planned = Fit(estimator.thorax, evidence, marks or None), estimator.is_planned(look)
-            self.keyframes[frame.index] = Keyframe(fit, self._roll, look.guesses.tries[0], planned, frame.from_user)
+            self.keyframes[frame.index] = Keyframe(fit, self._roll, look.guesses.tries[:4], planned, frame.from_user)
 
         def region(chances: Array) -> Array:
             sure = steady.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid, self._roll) > 0.7

@@ -70,10 +70,10 @@ class _Episodes:
 
 
 class Live:
-    """The shape improves as views accumulate. Unless it is `eased`, the overlay steps to each new solution."""
+    """The shape improves as views accumulate. The overlay eases to each new one, or is `held` for so many frames."""
 
-    def __init__(self, estimator: FitEstimator, optics: Optics, eased: bool = True) -> None:
-        self._episodes, self._easing = _Episodes(estimator, optics), _EASING if eased else 1.0
+    def __init__(self, estimator: FitEstimator, optics: Optics, held: int = 0) -> None:
+        self._episodes, self._held, self._shown_at = _Episodes(estimator, optics), held, 0
         self._episode: Episode | None = None
         self._first = True
         self._restart()
@@ -103,8 +103,10 @@ class Live:
         if not (episode and isinstance(self._latest, Solution)):
             self._shown = None
             return Followed(frame.index, episodes.scope, self._latest or Refusal(episodes.reason))  # type: ignore[arg-type]
-        eased = self._shown and self._easing < 1
-        self._shown = self._shown.towards(self._latest, self._easing) if eased and self._shown else self._latest
+        if self._shown and not self._held:
+            self._shown = self._shown.towards(self._latest, _EASING)
+        elif self._shown is None or episode.age >= self._shown_at + self._held:
+            self._shown, self._shown_at = self._latest, episode.age
         return Followed(frame.index, episodes.scope, Located(self._shown, episode.tissue.now.pose))
 
     def _solve(self, episode: Episode, frame: Given) -> None:
@@ -180,4 +182,4 @@ def _finished(steps: Generator[None, None, Solution | Refusal]) -> Solution | Re
         try:
             next(steps)
         except StopIteration as stop:
-            return stop.value  # type: ignore[no-any-return]
+            return stop.value

@@ -53,6 +53,7 @@ class PaperEstimator:
     lung_colour: Array | None  # None without example frames
 
     summary = ""
+    eyes = None  # it cannot tell instruments
 
     @property
     def needs_masks(self) -> bool:

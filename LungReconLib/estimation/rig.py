@@ -4,7 +4,7 @@ Tracking has fixed the cameras to each other and to the points, so they are one 
 one picture, for its mean camera, and then its size, which the ribs give.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +34,7 @@ _PIVOT_MM, _PIVOT_SPREAD_MM, _PIVOT_WANDER_MM = 10.0, 12.0, 1.0  # outside the p
 class Keyframe:
     fit: Fit
     roll: float  # of its evidence, from the scope
-    guess: Guess
+    guesses: Sequence[Guess]
     planned: bool  # it looks like one of the planned views
     from_user: bool  # with a mask or landmarks
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import linalg
 
-from LungReconLib.core.camera import rolled
+from LungReconLib.core.camera import positions_of, rolled
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.uncertainty import Uncertainty
@@ -20,8 +20,8 @@ from LungReconLib.shape.ports import Port, far_from
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _ADVICE = "sweep the scope in and out and from side to side, with the ribs and a fissure in view"
-_FROM_GUESS, _FROM_START, _FROM_HOP, _AGAIN = (3, 2, 1.5, 1, 1), (4, 3, 2, 1.5, 1, 1), (2.5, 1.5, 1, 1), (1.5, 1)
-_TEMPERATURE = 2.0
+_FROM_GUESS, _FROM_START, _FROM_HOP, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
+_TEMPERATURE, _DISTINCT_MM = 2.0, 6.0
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LEAST_PLANNED = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
 _MOST_LOST_OUTLINE, _MOST_FAR_POINTS, _MOST_RIVAL = 0.3, 0.3, 0.02
@@ -70,7 +70,7 @@ class Effort:
     kept: int  # explanations, for the next round
 
 
-LIVE, THOROUGH = Effort(views=6, starts=1, hops=1, kept=2), Effort(views=12, starts=6, hops=8, kept=4)
+LIVE, THOROUGH = Effort(views=5, starts=2, hops=1, kept=3), Effort(views=12, starts=6, hops=8, kept=4)
 
 
 class Solver:
@@ -113,7 +113,8 @@ class Solver:
 
     def _start(self, index: int) -> Placement:
         keyframe, thorax = self._keyframes[index], self._estimator.thorax
-        found = keyframe.fit.refined(self._estimator.ports[keyframe.guess.port], keyframe.guess.unknowns, _FROM_GUESS)
+        guess = keyframe.guesses[int(self._rng.integers(len(keyframe.guesses)))]
+        found = keyframe.fit.refined(self._estimator.ports[guess.port], guess.unknowns, _FROM_GUESS)
         return self._placed(
             index, found.port, rolled(-keyframe.roll) @ found.pose, found.unknowns[6 : 6 + thorax.unknowns]
         )
@@ -123,7 +124,7 @@ class Solver:
         planned = [index for index in usable if self._keyframes[index].planned]
         if not planned or len(planned) < _LEAST_PLANNED * len(usable):
             return Refusal(doubts.ELSEWHERE)
-        starts = [self._start(index) for index in self._rng.permutation(planned)[: effort.starts]]
+        starts = [self._start(index) for index in self._rng.choice(planned, effort.starts)]
         if not self._kept:
             self._tissue.mm = float(np.median([x.mm for x in starts]))
         chosen = self._tissue.unlike(usable, effort.views, [x for x in usable if self._keyframes[x].from_user])
@@ -136,7 +137,7 @@ class Solver:
             for way in (1, -1):
                 found.append((yield from _refined(rig, origin.port, origin.unknowns + way * hop, _FROM_HOP)))
         found.sort(key=lambda x: x.cost)
-        self._adopt([rig.placement(x.port, x.unknowns) for x in found[: effort.kept]])
+        self._adopt([rig.placement(x.port, x.unknowns) for x in _distinct(found)[: effort.kept]])
         port = found[0].port
         rivals = far_from([port], np.array([x.pose for x in found])) & [x.port is not port for x in found]
         if shares_of(found) @ rivals > _MOST_RIVAL:
@@ -158,6 +159,15 @@ class Solver:
         scale *= _GUESSED_SCALE if self._guessed else 1
         change = rig.change(best.port, best.unknowns)
         return Solution(rig.placement(best.port, best.unknowns), scale * change @ covariance @ change.T, DETAIL_MM)
+
+
+def _distinct(found: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """The best of each hollow. The next views may favour another."""
+    kept: list[Hypothesis] = []
+    for x in found:
+        if all(np.linalg.norm(positions_of(x.pose) - positions_of(y.pose)) > _DISTINCT_MM for y in kept):
+            kept.append(x)
+    return kept
 
 
 def _refined(

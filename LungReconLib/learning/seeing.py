@@ -65,7 +65,7 @@ class Eyes(nn.Module):
         load_weights(self.shipped, SHIPPED.read_bytes())
 
     def see(self, picture: Picture, carried: Array | None = None) -> Seen:
-        """A mask takes the place of their outline. So do kinds that were `carried` here, as far as they have not faded."""
+        """A mask takes the place of their outline. So do kinds that were `carried` here, until they fade."""
         seen = self._plain(picture)
         if carried is not None:
             seen = replace(seen, kinds=halved(carried) + seen.kinds * (1 - halved(carried).sum(axis=2, keepdims=True)))

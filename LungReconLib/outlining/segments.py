@@ -12,7 +12,7 @@ from scipy.special import expit
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, unit
-from LungReconLib.learning.pretrained import GRID, Pretrained
+from LungReconLib.learning.pretrained import GRID, Embedding, Pretrained
 from LungReconLib.scope.field import clear_part
 
 COARSE = 48  # the grid of descriptors
@@ -49,7 +49,10 @@ class Parsed:
         self.box, self._corner, self._size = np.s_[y : y + height, x : x + width], (x, y), (width, height)
         self.picture, self._networks = frame[self.box], networks
         self.shown = regridded(self.field[self.box][..., None], GRID)[:, 0] > 0.5
-        self._embedding = networks.embedding(self.picture)
+
+    @cached_property
+    def _embedding(self) -> Embedding:
+        return self._networks.embedding(self.picture)
 
     def shares(self, pixels: Array) -> Array:
         """Of the box, for the frame's pixels."""

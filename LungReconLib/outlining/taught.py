@@ -10,6 +10,7 @@ from LungReconLib.core.roles import IGNORED, LOBE_LABELS, WALL, is_lung
 from LungReconLib.outlining.borders import mask_from
 from LungReconLib.outlining.segments import COARSE, GRID, Parsed, regridded
 
+LABELS = (WALL, IGNORED, LOBE_LABELS["lung"])
 _RIDGE = 10.0
 _TISSUE, _LEAST_ALIKE = 384, 0.5  # DINOv2's part of the descriptors, and a cosine
 _UNDECIDED, _MOST_UNDECIDED, _LEAST_LUNG = 0.35, 1.0, 0.01
@@ -18,11 +19,19 @@ _UNDECIDED, _MOST_UNDECIDED, _LEAST_LUNG = 0.35, 1.0, 0.01
 @dataclass(frozen=True)
 class Outline:
     mask: Array
+    scores: Array  # (3, GRID²), from which it was made
     undecided: float  # the area that could be lung or wall, over the area of the lung
 
     @property
     def doubtful(self) -> bool:
         return self.undecided > _MOST_UNDECIDED
+
+
+def kinds_in(parsed: Parsed, mask: Array, side: int) -> Array:
+    """(side², 3): the shares of the `LABELS`."""
+    return regridded(
+        (np.dstack([mask == WALL, mask == IGNORED, is_lung(mask)]) & parsed.field[..., None])[parsed.box], side
+    )
 
 
 @dataclass(frozen=True)
@@ -34,8 +43,7 @@ class Lesson:
 
     @classmethod
     def of(cls, parsed: Parsed, mask: Array) -> "Lesson":
-        regions = np.dstack([mask == WALL, mask == IGNORED, is_lung(mask)]) & parsed.field[..., None]
-        kinds = regridded(regions[parsed.box], COARSE)
+        kinds = kinds_in(parsed, mask, COARSE)
         # Each kind counts alike, however little of the frame it takes.
         areas = kinds.sum(axis=0)
         weights = kinds @ (areas.sum() / 2 / (areas + 0.02 * areas.sum() + 1))
@@ -79,5 +87,5 @@ def snapped(parsed: Parsed, scores: Array, known: bool) -> Outline:
     scores = scores + 0.5 * (means * weights) @ members / (weights @ members + 0.05)
     lead = (scores[2] - scores[:2].max(axis=0))[parsed.shown]
     undecided = (np.abs(lead) < _UNDECIDED).mean() / max((lead > 0).mean(), _LEAST_LUNG)
-    mask = mask_from(parsed, scores, (WALL, IGNORED, LOBE_LABELS["lung"]))
-    return Outline(mask, float(undecided) if known and (lead > 0).mean() > _LEAST_LUNG else np.inf)
+    mask = mask_from(parsed, scores, LABELS)
+    return Outline(mask, scores, float(undecided) if known and (lead > 0).mean() > _LEAST_LUNG else np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import caption_for, state_lines, too_wide
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.measures import Mark, met, nearest_pleura
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, lateral
 from LungReconLib.core.structure import Structure
@@ -22,6 +22,7 @@ from LungReconLib.scene.store import Store
 
 _ASSUMED_FOV = 80
 _ASSUMED = Scope(640, 640, np.array([[381.4, 0, 319.5], [0, 381.4, 319.5], [0, 0, 1]]))  # spans that angle
+_PIN_MM = 100.0
 _MOST_MARKS = 10  # nodules come largest first
 
 
@@ -56,6 +57,7 @@ class Display:
             lines = [status.why_no_estimate() or ""]
             lines = state_lines(self.remaining_volume, estimate, regions, self.margins_mm()) if estimate else lines
             picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", *lines]
+            lines += [state.overlay["pin"]["line"]] if "pin" in state.overlay else []
         else:
             pinhole = Scope.from_json(state.optics["pinhole"]) if state.optics else _ASSUMED
             pose, line = self._planned_pose()
@@ -64,6 +66,14 @@ class Display:
         pose = np.eye(4) if pose is None else pose
         self.scope_view.show(picture, pinhole, pose, lines)
         self.scope_view.show_rim(None if rim is None else np.array(rim), pinhole, pose)
+        self.scope_view.show_in_front(state.overlay.get("in_front", []) if estimate else [], picture, pinhole, pose)
+        ray = state.overlay.get("pin", {}).get("ray") if overlay else None
+        if ray or store.get("pin"):
+            position = transformed(np.linalg.inv(pose), _PIN_MM * np.array([ray or (0, 0, 1)]))
+            self._label("pin", ["pin"], list(position), (1, 1, 1))
+            store.nodes("pin")[0].GetDisplayNode().SetGlyphScale(4)
+            store.nodes("pin")[0].GetDisplayNode().SetGlyphTypeFromString("Circle2D")
+            nodes.show_in(store.nodes("pin")[0].GetDisplayNode(), [self.scope_view.view] if ray else [])
         self.scope_view.show_cone(pinhole, pose, shown)
         self._place(in_scope=shown, simulated=not overlay, regions=bool(regions))
 

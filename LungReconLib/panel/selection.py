@@ -29,7 +29,16 @@ _PATIENTS_NODES = (
     ON_MODEL,
     *OUTLINE_ROLES,
 )
-_PATIENTS_HELPERS = ("nearest pleura", "nodule centres", "caption", "backdrop", "field's rim", "scope's cone")
+_PATIENTS_HELPERS = (
+    "nearest pleura",
+    "nodule centres",
+    "caption",
+    "backdrop",
+    "field's rim",
+    "scope's cone",
+    "instruments",
+    "pin",
+)
 _SAMPLES_FIELDS = ("cohort", "optics", "examples", "camera_range")
 
 
@@ -93,6 +102,7 @@ def _return_from_sample(store: Store) -> None:
 def _forget_patient(session: Session) -> None:
     """The user's own nodes stay in the scene."""
     store, fresh = session.store, State()
+    session.stream.close()
     if store.state.sample:
         _return_from_sample(store)
     store.discard(*_PATIENTS_NODES, *_PATIENTS_HELPERS)

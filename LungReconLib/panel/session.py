@@ -17,6 +17,7 @@ from LungReconLib.client.worker import Worker
 from LungReconLib.panel import desktop, landmarks
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.status import Status
+from LungReconLib.panel.stream import Stream
 from LungReconLib.panel.upkeep import Upkeep
 from LungReconLib.scene.layouts import SCOPE_VIEW, register_layouts
 from LungReconLib.scene.outline import CLICKS, LANDMARK_PIXELS, Outline
@@ -36,7 +37,7 @@ class Session:
         self.upkeep = Upkeep(self.store, self.status, self.display, self.workspace, self.changed)
         self.listeners: list[Callable[[], None]] = []
         self.progress_listeners: list[Callable[[], None]] = []
-        self.outline, self.panel_open = Outline(self.store), False
+        self.outline, self.stream, self.panel_open = Outline(self.store), Stream(), False
         self.on_clicks: Callable[[], None] | None = None
         self._clicked = False
         self._folder: Path | None = None
@@ -105,6 +106,7 @@ class Session:
 
     def shut_down(self) -> None:
         self._closing = True
+        self.stream.close()
         self.jobs.shut_down()
         self._timer.stop()
         self._upkeep_due, self._scene_changed, self._clicked = None, False, False
@@ -230,6 +232,7 @@ class Session:
         self._reopen()
 
     def _before_import(self) -> None:
+        self.stream.close()
         self.jobs.cancel()  # the scene that is loaded may bring another patient
 
     def _reopen(self) -> None:

@@ -122,12 +122,16 @@ class Upkeep:
 
     def shape_overlay(self) -> Work:
         """Gives every model its place under the estimate, if there is one of this anatomy."""
-        overlay, models = self.store.state.overlay, self.display.models
+        overlay = self.store.state.overlay
         if overlay.get("plan") != self.status.plan_key or "refusal" in overlay:
             return
         arguments = {"lung": (yield from self.lung_files()), "patient": self.overlays_patient()}
         margins_mm = self.store.state.margins["mm"]
         found = yield Request("shape", {**arguments, "estimate": estimate_in(overlay), "margins_mm": margins_mm})
+        yield from self.take_shape(found)
+
+    def take_shape(self, found: dict[str, Any]) -> Work:
+        overlay, models = self.store.state.overlay, self.display.models
         yield from models.set_estimated(found["moves"])
         yield from models.replace(REGION, found["ellipsoids"])
         overlay["regions"] = found["regions"]

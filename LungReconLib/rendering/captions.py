@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import cv2
+import numpy as np
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import COLOURS, TREES, role_title
@@ -33,3 +34,13 @@ def write_captions(picture: Array, lines: Sequence[str], roles: Sequence[str]) -
         legend.append(("fainter is deeper", (190, 190, 190)))
     for row, (text, colour) in enumerate(reversed(legend)):
         write_label(picture, text, (size // 2, height - size // 2 - row * pitch), colour, size)
+
+
+def draw_pin(picture: Array, pixel: Array) -> None:
+    """A ring with four ticks, which leaves the tissue under it in sight."""
+    radius = max(len(picture) / 45, 6)
+    for colour, width in (((0, 0, 0), radius / 3), (_WHITE, radius / 7)):
+        centre, thickness = np.rint(16 * pixel).astype(int), max(round(width), 1)
+        cv2.circle(picture, centre.tolist(), round(16 * radius), colour, thickness, cv2.LINE_AA, 4)
+        for way in np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]) * round(8 * radius):
+            cv2.line(picture, (centre + way).tolist(), (centre + 3 * way).tolist(), colour, thickness, cv2.LINE_AA, 4)

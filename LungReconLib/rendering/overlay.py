@@ -64,8 +64,9 @@ class Overlay:
         estimate: Estimate,
         points: Mapping[str, Array],
         captions: Sequence[str],
+        in_front: Array | None = None,
     ) -> Array:
-        """`points` are in the camera's frame."""
+        """`points` are in the camera's frame. Nothing is drawn over what is `in_front`, from 0 to 255."""
         paint, tumor = self._painted(structures, estimate)
         for point in points.values():
             if (pixel := self._projected(point)) is not None:
@@ -77,6 +78,8 @@ class Overlay:
         field = lit_part(frame)
         paint = cv2.remap(cv2.GaussianBlur(paint, (3, 3), 0.7), self._pixels, None, cv2.INTER_LINEAR)
         paint = cv2.copyTo(paint, field.view(np.uint8))
+        if in_front is not None:
+            paint = cv2.multiply(paint, cv2.merge([~cv2.resize(in_front, field.shape[::-1])] * 4), scale=1 / 255)
         clear = cv2.cvtColor(~paint[..., 3], cv2.COLOR_GRAY2RGB)
         picture = cv2.add(cv2.multiply(frame, clear, scale=1 / 255), cv2.cvtColor(paint, cv2.COLOR_RGBA2RGB))
         roles = list(dict.fromkeys(structure.role for structure in structures))

@@ -55,14 +55,9 @@ class ScopeView:
         self._aim()
 
         to_world = np.linalg.inv(world_to_camera)
-        corners = transformed(to_world, pinhole.back_projected(_edges(pinhole), _BACKDROP_MM))
-        data = nodes.polydata(corners, np.array([[0, 3, 2, 1]]))
-        data.GetPointData().SetTCoords(numpy_to_vtk(np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32), deep=True))
-        display = self._model("backdrop", data, SCOPE_VIEW)
-        display.SetColor(1, 1, 1)
-        display.SetLighting(False)
-        display.SetVisibility(picture is not None)
-        display.SetTextureImageDataConnection(picture.GetImageDataConnection() if picture else None)
+        self._textured(
+            "backdrop", np.array([[0, 0], [0, 1], [1, 1], [1, 0]]), _BACKDROP_MM, picture, pinhole, world_to_camera
+        )
 
         rows = np.array([[0.03 * pinhole.width, (0.05 + 0.055 * n) * pinhole.height] for n in range(len(captions))])
         caption = self._store.own("caption", "vtkMRMLMarkupsFiducialNode", "caption")
@@ -79,6 +74,32 @@ class ScopeView:
         display = self._model("field's rim", nodes.polydata(points, quads), SCOPE_VIEW)
         display.SetColor(0, 0, 0)
         display.SetLighting(False)
+
+    def show_in_front(
+        self, strips: Sequence[Sequence[float]], picture: Node | None, pinhole: Scope, world_to_camera: Array
+    ) -> None:
+        """Rectangles of the picture, as left, top, right and bottom in shares of it, again just before the lens."""
+        if not strips:
+            if node := self._store.get("instruments"):
+                nodes.show_in(node.GetDisplayNode(), [])
+            return
+        shares = np.array(strips)[:, [0, 1, 0, 3, 2, 3, 2, 1]].reshape(-1, 2)
+        self._textured("instruments", shares, _RIM_MM + 0.5, picture, pinhole, world_to_camera)
+
+    def _textured(
+        self, role: str, shares: Array, depth: float, picture: Node | None, pinhole: Scope, world_to_camera: Array
+    ) -> None:
+        """Four corners for each rectangle."""
+        points = pinhole.back_projected(shares * [pinhole.width, pinhole.height] - 0.5, depth)
+        data = nodes.polydata(
+            transformed(np.linalg.inv(world_to_camera), points), np.arange(len(shares)).reshape(-1, 4)
+        )
+        data.GetPointData().SetTCoords(numpy_to_vtk(shares.astype(np.float32), deep=True))
+        display = self._model(role, data, SCOPE_VIEW)
+        display.SetColor(1, 1, 1)
+        display.SetLighting(False)
+        display.SetVisibility(picture is not None)
+        display.SetTextureImageDataConnection(picture.GetImageDataConnection() if picture else None)
 
     def show_cone(self, pinhole: Scope, world_to_camera: Array, visible: bool) -> None:
         """In the free view: the ellipse that the picture's sides enclose."""

@@ -11,7 +11,7 @@ FOV_DEGREES = (20.0, 140.0)
 _WIDEST = float(np.tan(np.radians(FOV_DEGREES[1] / 2)))
 
 
-def _distorted(scope: Scope, rays: Array) -> Array:
+def distorted(scope: Scope, rays: Array) -> Array:
     """The pixels of rays (n, 2), given as x/z and y/z."""
     points = np.column_stack([rays, np.ones(len(rays))])
     return cv2.projectPoints(points, np.zeros(3), np.zeros(3), scope.matrix, scope.distortion)[0].reshape(-1, 2)
@@ -20,7 +20,7 @@ def _distorted(scope: Scope, rays: Array) -> Array:
 def _valid_radius(scope: Scope) -> float:
     """Past the radius where a calibration's polynomial turns back, far rays would land in the picture again."""
     radii = np.linspace(0, _WIDEST, 400)
-    turned = np.flatnonzero(np.diff(_distorted(scope, np.column_stack([radii, 0 * radii]))[:, 0]) <= 0)
+    turned = np.flatnonzero(np.diff(distorted(scope, np.column_stack([radii, 0 * radii]))[:, 0]) <= 0)
     return float(radii[max(turned[0], 1)]) if len(turned) else _WIDEST
 
 
@@ -34,7 +34,7 @@ def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
     turn = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     radii = np.linspace(0, _valid_radius(scope), 300)
     rays = (radii[:, None, None] * np.column_stack([np.cos(turn), np.sin(turn)])).reshape(-1, 2)
-    pixels = _distorted(scope, rays)
+    pixels = distorted(scope, rays)
     seen = rays[((pixels >= -0.5) & (pixels <= np.array([scope.width, scope.height]) - 0.5)).all(axis=1)]
     return seen.min(axis=0) - radii[1], seen.max(axis=0) + radii[1]
 
@@ -100,7 +100,7 @@ def pinhole_pixels(scope: Scope, pinhole: Scope) -> Array:
     wanted = grid.reshape(-1, 2)
     rays = _rays(coarse, wanted)
     pixels = rays * pinhole.matrix.diagonal()[:2] + pinhole.matrix[:2, 2]
-    pixels[~(np.linalg.norm(_distorted(coarse, rays) - wanted, axis=1) < 0.1)] = -1e5  # the lens model has no ray there
+    pixels[~(np.linalg.norm(distorted(coarse, rays) - wanted, axis=1) < 0.1)] = -1e5  # the lens model has no ray there
     to_coarse = (coarse.matrix @ np.linalg.inv(scope.matrix))[:2] + np.array([0, 0, 1])
     return cv2.warpAffine(
         pixels.reshape(grid.shape).astype(np.float32),

@@ -19,18 +19,29 @@ class FieldChanged(InputError):
     """The calibration cannot follow. The frame is refused, and others may be good."""
 
 
-def scope_for(frame: Array, optics: Optics, field: Field | None = None) -> Scope:
-    height, width = frame.shape[:2]
-    if isinstance(optics, Scope) and abs(width / optics.width * optics.height - height) > 1:
+def rescaled(optics: Optics, width: int, height: int) -> Optics:
+    if not isinstance(optics, Scope):
+        return optics
+    if abs(width / optics.width * optics.height - height) > 1:
         raise InputError(
             f"the frame is {width}×{height}, and the calibration is for {optics.width}×{optics.height}. "
             "Give uncropped frames, or their own calibration with --scope."
         )
+    return optics.resized(width, height)
+
+
+def scope_for(frame: Array, optics: Optics, field: Field | None = None) -> Scope:
+    optics = rescaled(optics, frame.shape[1], frame.shape[0])
     field = field or field_of(frame)
     if not isinstance(optics, Scope):
         return _guessed(optics, field)
-    scope = optics.resized(width, height)
-    return _following(scope, field.circle) if len(field.outline) else scope
+    return _following(optics, field.circle) if len(field.outline) else optics
+
+
+def plain_scope(frame: Array, optics: Optics) -> Scope:
+    """Good enough to show a frame that gets no overlay, whatever its field."""
+    found = rescaled(optics, frame.shape[1], frame.shape[0])
+    return found if isinstance(found, Scope) else scope_for(frame, found)
 
 
 def _guessed(degrees: float, field: Field) -> Scope:

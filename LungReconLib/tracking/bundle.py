@@ -65,7 +65,7 @@ def _products(
     information: Array,
     slack: float,
 ) -> tuple[Array, Array, Array]:
-    """For each sighting: robustly weighted JᵀJ (12, 12) and Jᵀr, and its miss squared, in standard deviations and in units.
+    """For each sighting: robust JᵀJ (12, 12) and Jᵀr, and its squared miss in standard deviations and in units.
 
     `spreads` are covariances of the points, which widen those of their sightings.
     """

@@ -15,7 +15,7 @@ class Carrier:
         self._grey, self.scores = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), scores.astype(np.float32)
         self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
         self._flow.setFinestScale(0)
-        self._pixels = np.dstack(np.indices(self._grey.shape, np.float32)[::-1])
+        self._pixels = np.dstack([*np.indices(self._grey.shape, np.float32)[::-1]])
 
     def carry(self, picture: Array, fading: float = 1.0) -> Array:
         before, self._grey = self._grey, cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)

@@ -39,7 +39,7 @@ def _detail(logarithm: Array, own: Array, window: int, gain: float) -> Array:
 
 
 def corners_in(texture: Array, allowed: Array, taken: Array, spacing: int) -> Array:
-    """The best corner of each cell of a grid that has none of the `taken` pixels, so that faint tissue has its share."""
+    """The best corner of each grid cell that has no `taken` pixel, so that faint tissue has its share."""
     strength = cv2.cornerMinEigenVal(cv2.pyrDown(texture), 7) * (allowed[::2, ::2] > 0)
     side = spacing // 2
     rows, columns = np.array(strength.shape) // side

@@ -60,7 +60,7 @@ class TissueMap:
         warps[:, :, :2] = shared @ warps[:, :, :2]
         self._texture = texture
         view = self._matched(before, warps, _LEAST_LIKENESS)
-        kept = np.count_nonzero(~self.on_wall[view.points]) / max(np.count_nonzero(~self.on_wall[before]), 1)
+        kept = float((~self.on_wall[view.points]).sum() / max((~self.on_wall[before]).sum(), 1))
         self.locate(view, (30, 8, 2))
         again = self._matched(*self._expected(view), _LEAST_REFOUND)
         pairs = ((getattr(view, name), getattr(again, name)) for name in ("points", "rays", "information"))
@@ -113,7 +113,7 @@ class TissueMap:
         gaps = _gaps(views, views)
         while len(set(chosen)) < min(count, len(indices)):
             nearest = np.where(np.isin(indices, chosen), -1, gaps[np.isin(indices, chosen)].min(axis=0))
-            chosen.append(indices[nearest.argmax()])
+            chosen.append(indices[int(nearest.argmax())])
         return sorted(set(chosen))
 
     def add_keyframe(self, index: int, ground: Ground, worth: Mapping[int, float]) -> None:
@@ -155,7 +155,7 @@ class TissueMap:
         view, focal = self.keyframes[index], self.pinhole.matrix[0, 0]
         known = view.rays * focal + self.pinhole.matrix[:2, 2]
         pixels = patches.corners_in(self._texture.fine, ground.lung | ground.wall, known, _SPACING)
-        if (short := len(pixels) - np.count_nonzero(~self.used)) > 0:
+        if (short := len(pixels) - int((~self.used).sum())) > 0:
             self._forget(short)
         points = np.flatnonzero(~self.used)[: len(pixels)]
         pixels = pixels[: len(points)]

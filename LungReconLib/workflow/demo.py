@@ -1,25 +1,33 @@
 """The step `demo`: the whole job on phantoms."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from LungReconLib import PROGRAM
+from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import visible, write_json
+from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.progress import Progress, silent
 from LungReconLib.core.settings import Settings
 from LungReconLib.scope.calibration import read_scope, read_view
+from LungReconLib.scope.video import frame_name
 from LungReconLib.workflow.cohorts import build_model, pairs_in
-from LungReconLib.workflow.estimation import Frames, Outputs, SceneWriter, estimate
+from LungReconLib.workflow.estimation import OVERLAY_VIDEO, Frames, Outputs, SceneWriter, estimate
 from LungReconLib.workflow.outputs import claim, is_our_json
-from LungReconLib.workflow.phantoms import write_sample
+from LungReconLib.workflow.phantoms import write_sample, write_sweep
 from LungReconLib.workflow.planning import LungFiles
 from LungReconLib.workflow.training import Case, train
+from LungReconLib.workflow.viewer import ESTIMATES
+
+_SWEEP_FRAMES = 48
 
 
 def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = silent) -> dict[str, float]:
-    """Leaves every input and output in the folder. Returns the tumor's error in mm for each answered frame."""
+    """Leaves every input and output in the folder. Returns the tumor's error in mm for each overlay."""
     marker = folder / "demo.json"
     if folder.is_dir() and visible(folder) and not is_our_json(marker, "demo"):
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder with -o.")
@@ -33,10 +41,17 @@ def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = sil
     scope, view = read_scope(case / "scope.yaml"), read_view(case / "view.json")
     inputs = Case(LungFiles([case / "ct.seg.nrrd"], side, model), scope, [view], cohort, label="Phantom")
     patient = train(inputs, Settings(camera_range="narrow"), folder / "phantom.patient", progress)
-    results = estimate(patient, Frames(case / "frames"), None, Outputs(folder, write_scene=write_scene), progress)
+    estimate(patient, Frames(case / "frames"), None, Outputs(folder, write_scene=write_scene), progress)
+    errors = {f"overlays/{name}.png": error for name, error in _errors(folder, true_tumor).items()}
 
-    return {
-        frame["name"]: float(np.linalg.norm(frame["points"]["tumor"] - true_tumor[frame["name"]]))
-        for frame in results["frames"]
-        if frame["status"] == "ok"
-    }
+    phantom = Phantom()
+    poses = write_sweep(case / "sweep.mp4", phantom, scope.resized(800, 450), _SWEEP_FRAMES)
+    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
+    estimate(patient, Frames(case / "sweep.mp4"), None, Outputs(folder / "sweep"), progress)
+    found = _errors(folder / "sweep", {frame_name(n): transformed(pose, tumor) for n, pose in enumerate(poses)})
+    return errors | ({f"sweep/{OVERLAY_VIDEO}": float(np.mean(list(found.values())))} if found else {})
+
+
+def _errors(folder: Path, truth: Mapping[str, Array]) -> dict[str, float]:
+    answered = (x for x in json.loads((folder / ESTIMATES).read_bytes())["frames"] if x["status"] == "ok")
+    return {x["name"]: float(np.linalg.norm(x["points"]["tumor"] - truth[x["name"]])) for x in answered}

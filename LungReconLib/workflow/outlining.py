@@ -12,6 +12,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.core.roles import Click, is_lung
 from LungReconLib.learning.pretrained import Pretrained
+from LungReconLib.outlining.carried import Carried
 from LungReconLib.outlining.clicks import Clicker
 from LungReconLib.outlining.segments import DarkFrame, Parsed
 from LungReconLib.outlining.taught import Lesson, Outliner
@@ -29,7 +30,7 @@ Outlined = tuple[Array, Array]  # a frame and its mask
 
 
 @dataclass(frozen=True)
-class Hints:
+class Prompts:
     clicks: Sequence[Click] = ()
     frame: str | None = None  # that the clicks are on; the first without one
     masks: Path | None = None
@@ -49,21 +50,21 @@ def outliner_from(own: Iterable[Outlined], examples: Path | None, networks: Pret
 
 
 def outline(
-    source: Path, hints: Hints, weights: Path | None, output: Path, keep: Path | None, progress: Progress = silent
+    source: Path, prompts: Prompts, weights: Path | None, output: Path, keep: Path | None, progress: Progress = silent
 ) -> dict[str, Path]:
     """Returns the mask of each frame that has one. `keep` gets those from the user as examples."""
-    if not (hints.clicks or hints.masks or hints.examples):
+    if not (prompts.clicks or prompts.masks or prompts.examples):
         raise InputError("nothing says what lung looks like here. Give --click lung:X,Y, --masks or --examples.")
     footage, networks = Footage(source), Pretrained(weights)
-    given, clicked = footage.masks_in(hints.masks), footage.named(hints.frame or footage.names[0])
+    given, clicked = footage.masks_in(prompts.masks), footage.named(prompts.frame or footage.names[0])
     files = _claimed(footage, output, given)
 
     def own(names: Iterable[str]) -> Iterator[Outlined]:
         return ((frame, read_mask(given[name], frame)) for name, frame in footage.frames(names))
 
-    if hints.clicks:
+    if prompts.clicks:
         with concerning(footage.source(clicked)):
-            mask = Clicker(Parsed(footage.frame(clicked), networks)).mask(hints.clicks)
+            mask = Clicker(Parsed(footage.frame(clicked), networks)).mask(prompts.clicks)
         claim(files[clicked], is_our_picture)
         write_picture(files[clicked], mask, signed=True)
         given[clicked] = files[clicked]
@@ -74,14 +75,18 @@ def outline(
         keep_example(keep, frame, mask)
     written = {name: files[name] for name in given}
     if rest := [name for name in footage.names if name not in given]:
-        outliner = outliner_from(own(even_share(list(given), _MOST_TEACHERS)), hints.examples, networks)
-        for name, frame in counted(footage.frames(rest), len(rest), "Outlining", progress):
+        outliner = outliner_from(own(even_share(list(given), _MOST_TEACHERS)), prompts.examples, networks)
+        carried, names = (Carried(outliner), footage.names) if footage.video else (None, rest)
+        for name, frame in counted(footage.frames(names), len(names), "Outlining", progress):
+            if carried and name in given:
+                carried.given(Parsed(frame, networks), read_mask(given[name], frame))
+                continue
             sure, unsure = files[name], files[name].parent / DOUBTFUL / files[name].name
             for earlier in filter(Path.exists, (sure, unsure)):
                 claim(earlier, is_our_picture)
                 earlier.unlink()
             try:
-                found = outliner.outline(Parsed(frame, networks))
+                found = (carried or outliner).outline(Parsed(frame, networks))
             except DarkFrame:
                 log.warning("Left out %s: the frame is dark.", name)
                 continue

@@ -4,7 +4,9 @@ import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 from LungReconLib.core.errors import InputError
 
@@ -29,10 +31,17 @@ def staging(folder: Path) -> Iterator[Path]:
         yield Path(name)
 
 
+def json_head(path: Path) -> Any:
+    """Without reading the frames of an estimates.json, of which a video has many."""
+    with path.open("rb") as file:
+        lines = list(takewhile(lambda line: line.rstrip() != b' "frames": [', file))
+        return json.loads(b"".join(lines) + (b'"frames": []}' if file.read(1) else b""))
+
+
 def is_our_json(path: Path, key: str) -> bool:
     """`key` tells one step's file from another's."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json_head(path)
         return str(content["program"]).startswith("lungrecon ") and key in content
     except (OSError, ValueError, LookupError, TypeError):
         return False

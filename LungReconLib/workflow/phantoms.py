@@ -3,22 +3,26 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.transforms import write_transform
 from LungReconLib.anatomy.writing import write_scan, write_segmentation
 from LungReconLib.core.camera import Scope, View
-from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.files import replacing
+from LungReconLib.core.geometry import Array, affine, transformed
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.roles import lateral
 from LungReconLib.core.settings import Settings
 from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.calibration import write_scope, write_view
 from LungReconLib.scope.pictures import write_picture
+from LungReconLib.scope.video import video_writer
 
 # Off-centre and with barrel distortion, as real scopes are.
 SCOPE = Scope(1280, 720, np.array([[660.0, 0, 652], [0, 660, 351], [0, 0, 1]]), np.array([-0.14, 0.04, 0, 0, 0]))
 _COHORT, _FRAMES = 8, 3
+_RATE, _PORT_MM = 12.5, 20.0  # of a sweep: frames a second, and how far the scope is in
 _FIELD_RADIUS = 0.47  # of the picture's width
 
 
@@ -42,6 +46,29 @@ def write_frames(folder: Path, phantom: Phantom, scope: Scope, count: int) -> Ar
         write_picture(folder / "masks" / f"{n:03}.png", mask)
     write_scope(folder / "scope.yaml", scope)
     write_view(folder / "view.json", view)
+    return poses
+
+
+def sweep_poses(view: View, count: int, rate: float) -> Array:
+    """The scope turns about a port behind it, and slides in and out."""
+    pose, tip = view.world_to_camera(), np.radians(view.scope_angle)
+    shaft = np.array([0, -np.sin(tip), np.cos(tip)])
+    waves = np.sin(np.arange(count)[:, None] / rate * [1.3, 1.9, 0.9, 1.6])
+    poses = []
+    for turn, inserted in zip(Rotation.from_rotvec(waves[:, :3] * [0.07, 0.2, 0.1]).as_matrix(), 7 * waves[:, 3]):
+        poses.append(affine(turn, _PORT_MM * (turn @ shaft - shaft) - inserted * shaft) @ pose)
+    return np.array(poses)
+
+
+def write_sweep(path: Path, phantom: Phantom, scope: Scope, count: int) -> Array:
+    """Returns the true poses."""
+    camera, poses = (
+        PhantomScope(phantom, scope, _FIELD_RADIUS * scope.width),
+        sweep_poses(view_of(phantom), count, _RATE),
+    )
+    with replacing(path) as aside, video_writer(aside, scope.width, scope.height, _RATE) as write:
+        for n, pose in enumerate(poses):
+            write(camera.picture(pose)[0], n / _RATE)
     return poses
 
 

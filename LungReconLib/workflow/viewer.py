@@ -1,7 +1,9 @@
 """From an estimate to what is shown and stored of it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
 import cv2
@@ -17,6 +19,7 @@ from LungReconLib.core.roles import LOBE_LABELS, MARGIN, OUTSIDE_FIELD, WALL
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
+from LungReconLib.rendering.captions import draw_pin, write_captions
 from LungReconLib.rendering.overlay import Overlay
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part
@@ -24,6 +27,17 @@ from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scop
 from LungReconLib.shape.interior import Collapse
 
 ESTIMATES = "estimates.json"
+
+
+@dataclass(frozen=True)
+class Answer:
+    name: str
+    frame: Array | None  # of a video, only if it is drawn or has a pin
+    scope: Scope | None  # None if the calibration does not hold for this frame
+    result: Estimate | Refusal
+    in_front: Array | None = None  # where instruments are, from 0 to 255 and of any size
+    pin: Array | None = None
+    pin_line: str = ""
 
 
 class Viewer:
@@ -42,6 +56,7 @@ class Viewer:
         self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
         self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
         self._overlay: Overlay | None = None
+        self._anatomy: tuple[Array, Sequence[Structure]] = np.zeros(0), []
 
     def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
         return dict(zip(self._names, displaced(self._positions, self._modes, estimate.coefficients)))
@@ -62,7 +77,9 @@ class Viewer:
         """What is drawn: a region that is wider than the margin stands in place of its nodule."""
         regions = self.regions(estimate)
         wide = too_wide(regions, self.margins_mm)
-        anatomy = self._structures(estimate.coefficients)
+        if not np.array_equal(self._anatomy[0], estimate.coefficients):  # a sweep's frames all have one shape
+            self._anatomy = estimate.coefficients, self._structures(estimate.coefficients)
+        anatomy = self._anatomy[1]
         return [
             *(x for x in anatomy if not (x.role in ("tumor", MARGIN) and x.name in wide)),
             *(region_structure(name, region, estimate.world_to_camera) for name, region in regions.items()),
@@ -92,14 +109,33 @@ class Viewer:
         about = {"program": PROGRAM, "notice": DISCLAIMER, "label": self.label, "side": self.side, "method": method}
         return {**about, "files": {name: file_digest(folder / name) for name in files}, "frames": records}
 
-    def overlay(self, frame: Array, scope: Scope, estimate: Estimate) -> Array:
+    def pictured(self, answer: Answer) -> Array:
+        """A refused frame says why, and keeps its pin."""
+        assert answer.frame is not None
+        lines = [answer.pin_line] if answer.pin_line else []
+        if isinstance(answer.result, Estimate) and answer.scope:
+            picture = self.overlay(answer.frame, answer.scope, answer.result, answer.in_front, lines)
+        else:
+            picture, reason = answer.frame.copy(), getattr(answer.result, "reason", "")
+            write_captions(
+                picture, [caption_for(self.label, self.side), *wrap(f"No overlay: {reason}", 70), *lines], []
+            )
+        if answer.pin is not None:
+            draw_pin(picture, answer.pin)
+        return picture
+
+    def overlay(
+        self, frame: Array, scope: Scope, estimate: Estimate, in_front: Array | None = None, lines: Sequence[str] = ()
+    ) -> Array:
         if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():
             self._overlay = Overlay(scope)
         points = self._drawn_points(estimate)
         seen = {
             name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points if name in points
         }
-        return self._overlay.drawn(frame, self.structures(estimate), estimate, seen, self.captions(estimate))
+        return self._overlay.drawn(
+            frame, self.structures(estimate), estimate, seen, [*self.captions(estimate), *lines], in_front
+        )
 
     def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
         pinhole, points = undistorted_scope(scope), self._drawn_points(estimate)

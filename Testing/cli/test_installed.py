@@ -37,7 +37,8 @@ def test_the_wheel_runs_the_demo_without_a_display(tmp_path):
     assert [frame["status"] for frame in json.loads((output / "estimates.json").read_text())["frames"]] == ["ok"] * 3
     assert Image.open(output / "overlays/000.png").size == (1280, 720)
     assert "scene/scene.mrml" in zipfile.ZipFile(output / "scene.mrb").namelist()
-    assert all(float(line.split(" is ")[1].split()[0]) < 10 for line in done.stdout.splitlines()[:3])
+    assert all(float(line.split(" is ")[1].split()[0]) < 10 for line in done.stdout.splitlines()[:4])
+    assert "overlay.mp4: the tumor" in done.stdout
 
 
 def test_the_demo_leaves_a_folder_in_use_alone(lungrecon, tmp_path):

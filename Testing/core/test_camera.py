@@ -61,3 +61,9 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
         aside.write_text("half")
         raise OSError("disk full")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("result", "earlier")]
+
+
+@given(st.lists(st.floats(-40, 40), min_size=6, max_size=6))
+def test_a_pose_gives_back_its_camera_numbers(numbers):
+    view = View(np.array([110.0, 10, -60]), np.array([60.0, -20, 70]), np.array([1.0, 0, 0]))
+    assert view.numbers_for(view.strayed(np.array([numbers]))[0]) == pytest.approx(numbers, abs=1e-6)

@@ -7,6 +7,7 @@ from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.outline import LandmarksTab, OutlineTab
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.sections.video import VideoTab
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node, is_picture, stop_placing
 from LungReconLib.scene.outline import OUTLINE
@@ -20,7 +21,7 @@ class OverlaySection(Section):
     def set_up(self) -> None:
         ui = self.ui
         self.structures = Rows(ui.structureRows, stretch=1)
-        self.tabs = [OutlineTab(self.host), LandmarksTab(self.host)]
+        self.tabs = [OutlineTab(self.host), LandmarksTab(self.host), VideoTab(self.host)]
         self._mask_file: tuple[Node | None, Path] | None = None  # with the frame that it belongs to
         self.on_click(ui.loadFrameButton, self._load_frame)
         self.on_click(ui.loadMaskButton, self._choose_mask_file)

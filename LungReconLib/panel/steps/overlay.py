@@ -11,6 +11,7 @@ from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.files import replacing, unused_name
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import REGION
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.landmarks import paired
@@ -27,6 +28,7 @@ def _file_name(text: str) -> str:
 class OverlaySteps(OutlineSteps):
     def estimate(self, frame: Source | None, mask: Source | None, by_hand: bool) -> Work:
         """By hand, the overlay starts from the planned view, and no training is needed."""
+        self.session.stream.close()
         yield from self._ready()
         status, store = self.status, self.store
         require((status.why_no_plan() or status.why_no_optics()) if by_hand else status.why_not_estimate())
@@ -52,17 +54,14 @@ class OverlaySteps(OutlineSteps):
             require(None if view else "Plan the view in step 3.")
             assert view
             result = Estimate(np.array(store.state.coefficients), view.world_to_camera(), by_hand=True)
-        nodes.set_frame(store.own("frame", "vtkMRMLVectorVolumeNode", "LungRecon frame"), pixels)
-        nodes.set_frame(
-            store.own("undistorted frame", "vtkMRMLVectorVolumeNode", "LungRecon undistorted frame"), found["picture"]
+        self.take(
+            {**found, "result": result},
+            pixels,
+            frame.GetName(),
+            key,
+            plan_key,
+            None if by_hand else store.state.trained["key"],
         )
-        overlay = {"for": key, "name": frame.GetName(), "pinhole": found["pinhole"].to_json(), "rim": found["rim"]}
-        if isinstance(result, Refusal):
-            overlay["refusal"] = result.reason
-        else:
-            overlay |= overlay_of(result)
-        overlay |= {"plan": plan_key, "patient": None if by_hand else store.state.trained["key"]}
-        store.state.overlay, store.state.showing = overlay, "overlay"
         try:
             yield from self.upkeep.shape_overlay()
         except BaseException:
@@ -70,6 +69,24 @@ class OverlaySteps(OutlineSteps):
             raise
         self.session.changed()
         return self.record()
+
+    def take(
+        self, found: dict[str, Any], pixels: Array, name: str, key: str, plan_key: str, patient: str | None
+    ) -> None:
+        """The worker's answer for a frame becomes the overlay. It is drawn once the models have its shape."""
+        store, result = self.store, found["result"]
+        for role, picture in (("frame", pixels), ("undistorted frame", found["picture"])):
+            nodes.set_frame(store.own(role, "vtkMRMLVectorVolumeNode", f"LungRecon {role}"), picture)
+        overlay = {
+            "for": key,
+            "name": name,
+            "pinhole": found["pinhole"].to_json(),
+            "plan": plan_key,
+            "patient": patient,
+        }
+        overlay |= {part: found[part] for part in ("rim", "in_front", "pin") if part in found}
+        overlay |= {"refusal": result.reason} if isinstance(result, Refusal) else overlay_of(result)
+        store.state.overlay, store.state.showing = overlay, "overlay"
 
     def _result(self) -> Estimate | Refusal:
         require(self.status.why_no_result())
@@ -107,6 +124,20 @@ class OverlaySteps(OutlineSteps):
         self.session.changed()
         return path
 
+    def _export_folder(self, parent: Path, name: str) -> Path:
+        parent.mkdir(parents=True, exist_ok=True)
+        return parent / unused_name(_file_name(f"{self.status.label} {name}"), {path.name for path in parent.iterdir()})
+
+    def _about(self) -> dict[str, Any]:
+        """What the worker needs to draw as the views do."""
+        display = self.session.display
+        hidden = (display.models.structure(x) for x in display.models.nodes() if not x.GetDisplayNode().GetVisibility())
+        return {
+            "label": self.status.label,
+            "margins_mm": display.margins_mm(),
+            "hidden": [[x.role, x.name] for x in hidden],
+        }
+
     def export(self, parent: Path) -> Work:
         """Into a new folder, so that no earlier export is replaced."""
         yield from self._ready()
@@ -118,16 +149,10 @@ class OverlaySteps(OutlineSteps):
         )
         display = self.session.display
         self.take_estimated_shape()
-        parent.mkdir(parents=True, exist_ok=True)
-        folder = parent / unused_name(
-            _file_name(f"{self.status.label} {name}"), {path.name for path in parent.iterdir()}
-        )
         result, structures = self._result(), [(models.structure(node), node) for node in models.nodes()]
-        hidden = [[x.role, x.name] for x, node in structures if not node.GetDisplayNode().GetVisibility()]
-        with replacing(folder) as aside:
+        with replacing(folder := self._export_folder(parent, name)) as aside:
             aside.mkdir()
-            arguments |= {"label": self.status.label, "name": name, "result": result, "hidden": hidden, "folder": aside}
-            yield Request("export", {**arguments, "margins_mm": display.margins_mm()})
+            yield Request("export", {**arguments, **self._about(), "name": name, "result": result, "folder": aside})
             if isinstance(result, Estimate):
                 shown = [
                     x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)

@@ -15,7 +15,7 @@ from LungReconLib.panel import desktop
 from LungReconLib.panel.selection import add_segmentations, choose_segmentations, lend_to_sample, note_samples_settings
 from LungReconLib.panel.status import key_of
 from LungReconLib.panel.steps.base import Source, is_path, require
-from LungReconLib.panel.steps.overlay import OverlaySteps
+from LungReconLib.panel.steps.video import VideoSteps
 from LungReconLib.scene import charts, nodes
 from LungReconLib.scene.layouts import show_charts
 from LungReconLib.scene.nodes import Node
@@ -29,7 +29,7 @@ def _sample_folder() -> Path:
     return desktop.cache_folder() / "LungReconSample"
 
 
-class Steps(OverlaySteps):
+class Steps(VideoSteps):
     def set_patient(self, sources: Sequence[Source], side: str | None, label: str | None, adding: bool = False) -> Work:
         chosen: list[Node] = []
         for source in sources:

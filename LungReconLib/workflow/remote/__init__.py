@@ -3,12 +3,12 @@
 from typing import Any
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.workflow.remote.frames import FrameSteps
 from LungReconLib.workflow.remote.lung import Content
 from LungReconLib.workflow.remote.outlines import OutlineSteps
+from LungReconLib.workflow.remote.videos import VideoSteps
 
 
-class Steps(FrameSteps, OutlineSteps):
+class Steps(VideoSteps, OutlineSteps):
     def run(self, step: str, arguments: Content) -> Any:
         if step.startswith("_") or step == "run" or not hasattr(Steps, step):
             raise InputError(f"the worker has no step {step!r}. Restart Slicer after updating LungRecon.")

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from LungReconLib.core.camera import Optics
+from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import write_json
 from LungReconLib.core.geometry import Array
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.workflow.remote.lung import Content, LungSteps, loaded_patient
 from LungReconLib.workflow.remote.outlines import checked, estimator_for
+
+_COARSE = 400
 
 
 class FrameSteps(LungSteps):
@@ -35,17 +37,15 @@ class FrameSteps(LungSteps):
         optics: Optics,
     ) -> Content:
         """Without a patient, the frame is only undistorted, to be aligned by hand."""
-        from LungReconLib.scope.field import lit_part, rim_of
-        from LungReconLib.scope.lens import to_pinhole, undistorted_scope
+        from LungReconLib.estimation.instruments import instruments_in
         from LungReconLib.scope.optics import scope_for
 
-        scope = scope_for(frame, optics)
-        pinhole, result = undistorted_scope(scope), None
+        scope, result, in_front = scope_for(frame, optics), None, None
         if patient:
-            labels = None if mask is None else checked(mask, frame)
-            result = estimator_for(patient, outlined).estimate(frame, labels, scope, landmarks)
-        rim = rim_of(to_pinhole(lit_part(frame).view(np.uint8), scope, pinhole)).tolist()
-        return {"pinhole": pinhole, "picture": to_pinhole(frame, scope, pinhole), "rim": rim, "result": result}
+            labels, estimator = None if mask is None else checked(mask, frame), estimator_for(patient, outlined)
+            result = estimator.estimate(frame, labels, scope, landmarks)
+            in_front = instruments_in(frame, labels, estimator.eyes)
+        return {**for_view(frame, scope, in_front), "result": result}
 
     def keep_example(
         self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
@@ -69,6 +69,7 @@ class FrameSteps(LungSteps):
         hidden: Sequence[Sequence[str]],
         folder: Path,
     ) -> None:
+        from LungReconLib.estimation.instruments import instruments_in
         from LungReconLib.scope.optics import scope_for
         from LungReconLib.scope.pictures import write_picture
         from LungReconLib.workflow.viewer import ESTIMATES
@@ -77,5 +78,33 @@ class FrameSteps(LungSteps):
         method = loaded_patient(patient).settings.method if patient else "by hand"
         if isinstance(result, Estimate):
             files = ["overlay.png"]
-            write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result))
+            in_front = instruments_in(frame, None, loaded_patient(patient).estimator.eyes if patient else None)
+            write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result, in_front))
         write_json(folder / ESTIMATES, viewer.index(method, folder, files, [viewer.record(name, result)]))
+
+
+def for_view(frame: Array, scope: Scope, in_front: Array | None) -> dict[str, Any]:
+    """The frame without its distortion, its field's rim, and its instruments as strips."""
+    import cv2
+
+    from LungReconLib.scope.field import lit_part, rim_of, shrunk
+    from LungReconLib.scope.lens import to_pinhole, undistorted_scope
+
+    pinhole, small = undistorted_scope(scope), shrunk(frame, _COARSE)
+    lens, coarse = (
+        scope.resized(*small.shape[1::-1]),
+        pinhole.resized(_COARSE, _COARSE * pinhole.height // pinhole.width),
+    )
+    size = np.array([coarse.width, coarse.height])
+    rim = (
+        (rim_of(to_pinhole(lit_part(small).view(np.uint8), lens, coarse)) + 0.5)
+        * [pinhole.width, pinhole.height]
+        / size
+    )
+    found = {"pinhole": pinhole, "picture": to_pinhole(frame, scope, pinhole), "rim": (rim - 0.5).tolist()}
+    if in_front is None or not in_front.any():
+        return found
+    covered = to_pinhole(cv2.resize(in_front, small.shape[1::-1]), lens, coarse) > 127
+    rows, columns = np.nonzero(np.diff(covered, axis=1, prepend=False, append=False))
+    strips = np.column_stack([columns[::2], rows[::2], columns[1::2], rows[::2] + 1]) / np.tile(size, 2)
+    return {**found, "in_front": strips.round(4).tolist()}

@@ -16,6 +16,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure, region_structure
+from LungReconLib.core.uncertainty import Region
 
 if TYPE_CHECKING:
     from LungReconLib.shape.followers import Followers
@@ -35,6 +36,7 @@ class LungSteps:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self._plans: dict[Any, Any] = {}  # for the latest lung: by patient, and without one
+        self._last_viewer: tuple[Plan, Viewer] | None = None
         self._last_margins: tuple[Plan, Mapping[str, float], Followers] | None = None
 
     def _plan(self, lung: Content, patient: Path | None = None) -> "Plan":
@@ -63,6 +65,13 @@ class LungSteps:
             return [x for group in groups for x in group.structures(coefficients) if [x.role, x.name] not in hidden]
 
         return Viewer(label, plan.lung.side, plan.collapse, shown, plan.nodule_centres, {}, margins_mm)
+
+    def _regions(self, plan: "Plan", estimate: Estimate) -> tuple[dict[str, Region], Content]:
+        """And as the scene's state holds them."""
+        if self._last_viewer is None or self._last_viewer[0] is not plan:
+            self._last_viewer = plan, self._viewer(plan, "", {})
+        regions = self._last_viewer[1].regions(estimate)
+        return regions, {name: [x.centre.tolist(), x.covariance.tolist()] for name, x in regions.items()}
 
     def sample(self, folder: Path) -> dict[str, Array]:
         from LungReconLib.workflow.phantoms import write_sample
@@ -116,16 +125,13 @@ class LungSteps:
     ) -> Content:
         """Where each model lies under the estimate, and each nodule's covariance."""
         plan = self._plan(lung, patient)
-        groups, regions = (
-            (plan.followers, self._margins(plan, margins_mm)),
-            self._viewer(plan, "", {}).regions(estimate),
-        )
+        groups, (regions, listed) = (plan.followers, self._margins(plan, margins_mm)), self._regions(plan, estimate)
         return {
             "moves": [
                 [x.role, x.name, x.estimated] for group in groups for x in group.structures(estimate.coefficients, 0)
             ],
             "ellipsoids": [region_structure(name, x, estimate.world_to_camera) for name, x in regions.items()],
-            "regions": {name: [x.centre.tolist(), x.covariance.tolist()] for name, x in regions.items()},
+            "regions": listed,
         }
 
     def optics(self, source: Path | float) -> Content:

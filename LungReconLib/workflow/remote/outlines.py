@@ -81,7 +81,7 @@ def pairs_in(outlined: Path | None) -> list[tuple[Array, Array]]:
 @lru_cache(1)
 def estimator_for(patient: Path, outlined: Path | None) -> "Estimator":
     from LungReconLib.estimation.fitted import FitEstimator
-    from LungReconLib.workflow.stills import taught_by
+    from LungReconLib.workflow.hints import taught_by
 
     estimator = loaded_patient(patient).estimator
     return taught_by(estimator, pairs_in(outlined), silent) if isinstance(estimator, FitEstimator) else estimator

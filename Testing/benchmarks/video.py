@@ -1,0 +1,140 @@
+"""Video beside decoding alone, over ten minutes, and on real footage: python Testing/benchmarks/video.py WORK [PART]...
+
+WORK is where run.py has left the trained patients. The parts are speed, length and footage.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cv2
+import numpy as np
+from common import BENCH, LUNGRECON, SHARED, timed, truth_of
+from PIL import Image
+
+from LungReconLib.core.geometry import transformed
+from LungReconLib.core.roles import Click, is_lung
+from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.video import Video, video_writer
+from LungReconLib.workflow.hints import Hints
+from LungReconLib.workflow.marking import Marking
+from LungReconLib.workflow.patient import load_patient
+from LungReconLib.workflow.videos import Course, followed
+
+CASE = "case-07"
+SWEEP = BENCH / "cases" / CASE / "sweep/sweep.mp4"
+
+
+def write(path, pictures, size):
+    with video_writer(path, *size, 25) as add:
+        for n, picture in enumerate(pictures):
+            add(cv2.resize(picture, size, interpolation=cv2.INTER_CUBIC), n / 25)
+    return path
+
+
+def speed(patient_file, folder):
+    patient = load_patient(patient_file)
+    for size in ((960, 540), (1920, 1080)):
+        footage = Footage(write(folder / "a.mp4", (x.picture for x in Video(SWEEP).frames()), size))
+        decoding = timed(sum, (1 for _ in footage.video.frames()))[1]
+        for name, live in (("warming up", True), ("live", True), ("sweep", False))[size[0] > 960 :]:
+            seconds = timed(list, followed(patient.estimator, footage, Hints({}, {}), patient.optics, Course(live)))[1]
+            print(
+                f"{size} {name}: {seconds:.1f} s, {150 / seconds:.0f} frames a second, {seconds / decoding:.0f} times decoding"
+            )
+
+
+def length(patient_file, folder):
+    """The sweep, forwards and backwards again and again."""
+    pictures, truth = [x.picture for x in Video(SWEEP).frames()], truth_of(CASE)
+    order, shots = [*range(150), *range(149, -1, -1)], list(truth["frames"]["sweep"].values())
+    once = write(folder / "once.mp4", (pictures[n] for n in order), (960, 540))
+    del pictures
+    nodule = np.array(truth["collapsed"][truth["names"].index("tumor")])
+    true = np.array([transformed(np.array(shots[n]["world_to_camera"]), nodule + shots[n]["pulse"]) for n in order])
+    for rounds in (5, 50):
+        words = [
+            *LUNGRECON,
+            "estimate",
+            patient_file,
+            repeated(once, rounds),
+            "--live",
+            "--no-overlay",
+            "-o",
+            folder / "out",
+        ]
+        process = subprocess.Popen(words, stderr=subprocess.DEVNULL)
+        (_, _, usage), seconds = timed(os.wait4, process.pid, 0)
+        frames = json.loads((folder / "out/estimates.json").read_text())["frames"]
+        found = np.array([x.get("points", {}).get("tumor", [np.nan] * 3) for x in frames]).reshape(rounds, 300, 3)
+        errors = np.nanmean(np.linalg.norm(found - true, axis=2).reshape(5, -1), axis=1).round(1)
+        print(
+            f"{rounds / 5:.0f} min: {seconds:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB; the tumor's error by fifths: {errors}",
+            flush=True,
+        )
+
+
+def repeated(path, rounds):
+    import av
+
+    with av.open(path) as source, av.open(path.with_name("long.mp4"), "w") as output:
+        stream, given = output.add_stream_from_template(source.streams.video[0]), source.streams.video[0]
+        for n in range(rounds):
+            source.seek(0)
+            for packet in (x for x in source.demux(given) if x.size):
+                shift = round(12 * n / given.time_base)
+                packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                output.mux(packet)
+    return path.with_name("long.mp4")
+
+
+def footage(_, folder):
+    from LungReconLib.learning.pretrained import Pretrained
+    from LungReconLib.outlining.clicks import Clicker
+    from LungReconLib.outlining.segments import Parsed
+    from LungReconLib.workflow.outlining import Prompts, outline
+
+    frames = [x.picture for x in Video(SHARED / "real-files/liver-clip/endo.mp4").frames()]
+    there_and_back, last = [*frames, *frames[-2::-1]], len(frames) - 1
+    # Model-labelled, from the first and the last frame.
+    first = {
+        "lung": [(800, 250), (430, 520), (1050, 350), (380, 330)],
+        "wall": [(620, 330), (150, 300), (900, 620), (480, 170)],
+    }
+    turning = {
+        "lung": [(800, 250), (330, 600), (1050, 350), (350, 330)],
+        "wall": [(600, 400), (200, 120), (900, 620), (480, 170)],
+    }
+    first, turning = ([Click(role, *x) for role, xs in clicks.items() for x in xs] for clicks in (first, turning))
+    video = write(folder / "clip.mp4", there_and_back, (1280, 720))
+    files, seconds = timed(outline, video, Prompts(first), None, folder / "masks", None)
+    start, turn, end = (is_lung(np.array(Image.open(files[f"{n:06}"]))) for n in (0, last, 2 * last))
+    fresh = is_lung(Clicker(Parsed(frames[-1], Pretrained(None))).mask(turning))
+    back, there = (2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in ((start, end), (turn, fresh)))
+    print(
+        f"Outline: Dice {back:.3f} on its return, {there:.3f} at the turn; {len(files) / seconds:.0f} frames a second"
+    )
+    sheet = {n: there_and_back[n].copy() for n in (0, 125, last, 2 * last)}
+    for pixel in np.array([(800, 250), (430, 520), (620, 330), (950, 400), (850, 620)], float):
+        marking, hidden = Marking(frames[0], pixel, ""), 0
+        for n, frame in enumerate(there_and_back):
+            marking.follow(frame) if n else None
+            hidden += marking.pixel is None
+            if n in sheet and marking.pixel is not None:
+                cv2.circle(sheet[n], np.rint(marking.pixel).astype(int).tolist(), 12, (0, 255, 0), 3)
+        miss = np.nan if marking.pixel is None else np.linalg.norm(marking.pixel - pixel)
+        print(f"Pin at {pixel}: returns within {miss:.1f} px; hidden in {hidden} frames")
+    for n, picture in sheet.items():
+        picture[cv2.morphologyEx(np.array(Image.open(files[f"{n:06}"])), cv2.MORPH_GRADIENT, np.ones((4, 4))) > 0] = 255
+    Image.fromarray(np.vstack([np.hstack(x) for x in np.reshape(list(sheet.values()), (2, 2, 720, 1280, 3))])).save(
+        Path(sys.argv[1]) / "footage.png"
+    )
+
+
+if __name__ == "__main__":
+    for part in sys.argv[2:] or ("speed", "length", "footage"):
+        with tempfile.TemporaryDirectory() as temporary:
+            globals()[part](Path(sys.argv[1]) / f"default/{CASE}-wide", Path(temporary))

@@ -1,0 +1,81 @@
+import json
+import time
+
+import numpy as np
+import pytest
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import transformed
+from LungReconLib.scene import nodes
+from LungReconLib.scope.video import Video
+
+
+def drawn(logic, name):
+    view, node = logic.session.display.scope_view.view, logic.store.scene.GetFirstNodeByName(name)
+    return bool(
+        node and node.GetDisplayNode().GetVisibility3D() and node.GetDisplayNode().IsDisplayableInView(view.GetID())
+    )
+
+
+def test_a_video_is_solved_played_scrubbed_pinned_and_exported(reopened, open_panel, desktop, sweep, phantom, tmp_path):
+    reopened.change_nodule("tumor", margin_mm=40)
+    user, tumor = open_panel(), phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
+    user.ui.toolTabs.setCurrentIndex(2)
+    user.press("openVideoButton", sweep[0])
+    assert "right lung of Case 7" in desktop.questions[-1] and not drawn(reopened, "tumor")
+    user.press("solveButton")
+    source = reopened.session.stream.source
+    for index in (30, 12, 20):
+        user.ui.videoSlider.setValue(index)
+    desktop.run_until(lambda: source.index == 20)
+    assert np.array_equal(nodes.frame_of(reopened.store.get("frame")), Video(sweep[0]).frame(20))
+    assert drawn(reopened, "tumor")
+    assert np.linalg.norm(reopened.result()["points"]["tumor"] - transformed(sweep[1][20], tumor)) < 6
+
+    user.press("pinButton")
+    user.press("playButton", wait=False)
+    desktop.run_until(lambda: source.index >= 24)
+    user.press("playButton", wait=False) if source.playing_from else None
+    reopened.seek(26)
+    assert drawn(reopened, "pin") and drawn(reopened, "tumor")
+    user.press("resectionButton", wait=False)
+    assert not drawn(reopened, "tumor")
+    reopened.seek(27)
+    assert drawn(reopened, "pin") and not drawn(reopened, "tumor")
+
+    reopened.seek(4)
+    reopened.start_resection()
+    user.settle()
+    user.press("exportVideoButton", tmp_path)
+    assert len(Video(tmp_path / "Case 7 sweep/overlay.mp4")) == len(sweep[1])
+    frames = json.loads((tmp_path / "Case 7 sweep/estimates.json").read_text())["frames"]
+    assert [x["status"] for x in frames[2:6]] == ["ok", "ok", "refused", "refused"]
+
+
+def test_a_feed_is_followed_by_its_newest_frame_and_an_old_overlay_goes(reopened, desktop, sweep, monkeypatch):
+    from LungReconLib.panel.steps import video
+
+    pictures = [x.picture for x in Video(sweep[0]).frames()]
+    feed, jobs = nodes.add_frame(desktop.scene, "feed", pictures[0]), reopened.session.jobs
+    monkeypatch.setattr(video, "MOST_AGE_S", 600)  # so that this machine's speed does not matter
+    reopened.follow(feed)
+    desktop.run_until(lambda: drawn(reopened, "upper lobe"))
+    for picture in pictures[1:4]:
+        nodes.set_frame(feed, picture)
+        desktop.processEvents()
+        assert len(jobs.queue) <= 2
+    desktop.run_until(lambda: np.array_equal(nodes.frame_of(reopened.store.get("frame")), pictures[3]))
+    assert drawn(reopened, "upper lobe")
+    monkeypatch.undo()
+    time.sleep(0.5)
+    desktop.run_until(lambda: not drawn(reopened, "upper lobe"), 10)
+    assert "half a second" in reopened.status.why_no_estimate()
+    still = reopened.freeze()
+    assert reopened.session.stream.source is None and reopened.store.get("chosen frame") is still
+
+
+def test_a_source_that_is_not_confirmed_gets_no_overlay(reopened, desktop, sweep, monkeypatch):
+    monkeypatch.setattr(desktop, "consent", False)
+    with pytest.raises(InputError, match="have not been confirmed"):
+        reopened.follow(nodes.add_frame(desktop.scene, "feed", Video(sweep[0]).frame(0)))
+    assert reopened.session.stream.source is None and not drawn(reopened, "upper lobe")

@@ -1,0 +1,130 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+from support.projection import pixel_of
+
+from LungReconLib.core.estimate import Refusal
+from LungReconLib.core.geometry import transformed
+from LungReconLib.core.uncertainty import Region
+from LungReconLib.estimation.episode import Given
+from LungReconLib.estimation.following import Live
+from LungReconLib.scope.video import Video, video_writer
+from LungReconLib.workflow.patient import load_patient
+from LungReconLib.workflow.phantoms import SCOPE
+
+
+@pytest.fixture
+def estimate(lungrecon, fitted, tmp_path):
+    def run(source, *words):
+        lungrecon("estimate", fitted, source, *words, "-o", tmp_path / "out")
+        return json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def tumors(phantom, sweep):
+    return np.array(
+        [transformed(pose, phantom.collapsed(phantom.nodule_centre[None], "upper")[0]) for pose in sweep[1]]
+    )
+
+
+@pytest.fixture(scope="module")
+def pictures(sweep):
+    return [x.picture for x in Video(sweep[0]).frames()]
+
+
+def write(path, pictures):
+    with video_writer(path, 640, 360, 12.5) as add:
+        for n, picture in enumerate(pictures):
+            add(picture, n / 12.5)
+    return path
+
+
+def test_a_sweep_gives_one_lung_and_a_surer_tumor_than_a_still(estimate, sweep, tumors, case):
+    frames = estimate(sweep[0], "--no-overlay")
+    assert [x["name"] for x in frames] == [f"{n:06}" for n in range(len(tumors))]
+    assert all(x["coefficients"] == frames[0]["coefficients"] for x in frames)
+    regions = [Region(*(np.array(x[key]["tumor"]) for key in ("points", "covariances"))) for x in frames]
+    misses = np.array([x.centre for x in regions]) - tumors
+    assert np.linalg.norm(misses, axis=1).mean() < 6
+    assert all(map(Region.holds, regions, tumors))
+    assert np.abs(np.diff(misses, 2, axis=0)).max() < 0.5, "it jitters"
+    (still,) = estimate(case / "frames/003.jpg", "--no-overlay")
+    assert np.trace(regions[0].covariance) < 0.8 * np.trace(still["covariances"]["tumor"])
+
+
+def test_live_uses_no_later_frame_and_grows_surer(estimate, sweep, tumors, tmp_path):
+    frames = estimate(sweep[0], "--live", "--no-overlay")
+    assert [x["status"] for x in frames] == ["ok"] * len(tumors)
+    assert np.linalg.norm(frames[-1]["points"]["tumor"] - tumors[-1]) < 8
+    assert np.trace(frames[-1]["covariances"]["tumor"]) < np.trace(frames[0]["covariances"]["tumor"])
+    assert estimate(sweep[0], "--live", "--resection", 25, "--no-overlay")[:25] == frames[:25]
+
+
+def grasped(picture, steps):
+    pixels = np.dstack(np.indices((360, 640))[::-1]).astype(np.float32)
+    pixels[..., 1] += 7 * steps * np.exp(-((pixels - [320, 290]) ** 2).sum(axis=2) / (2 * 90**2))
+    return cv2.remap(picture, pixels, None, cv2.INTER_LINEAR)
+
+
+UPSETS = {
+    "pulled out": lambda picture, n: picture // 40,
+    "smoke": lambda picture, n: np.where(picture.any(axis=2, keepdims=True), 0.06 * picture + 160, 0).astype(np.uint8),
+    "grasped": lambda picture, n: grasped(picture, min(n + 1, 8 - n)),
+}
+
+
+@pytest.mark.parametrize("upset", UPSETS)
+def test_the_overlay_goes_within_three_frames_and_returns_after_a_fresh_fit(fitted, pictures, upset):
+    patient = load_patient(fitted)
+    live = Live(patient.estimator, patient.optics)
+    changed = [UPSETS[upset](x, n - 16) if 16 <= n < 24 else x for n, x in enumerate(pictures)]
+    refused = [isinstance(live.follow(Given(n, n / 12.5, x)).result, Refusal) for n, x in enumerate(changed)]
+    assert not any(refused[:16]) and all(refused[19:26]) and not refused[-1]
+
+
+def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pictures, sweep, phantom, tmp_path):
+    shaft = cv2.line(np.zeros((360, 640), np.uint8), (640, 330), (400, 250), 1, 30) > 0
+    steel = (60 + 6 * cv2.distanceTransform(shaft.view(np.uint8), cv2.DIST_L2, 3))[..., None].astype(np.uint8)
+    video = write(
+        tmp_path / "a.mp4", [np.where(shaft[..., None], steel, x) if n >= 8 else x for n, x in enumerate(pictures[:22])]
+    )
+    frames = estimate(video, "--pin", 3, "--resection", 14, "--margin", 50)
+    assert all("resection" in x["reason"] for x in frames[14:]) and "pin" not in frames[2]
+    # The pinned tissue is one point in space, so its lines of sight meet.
+    scope, poses, pins = SCOPE.resized(640, 360), sweep[1][3:22], np.array([x["pin"] for x in frames[3:]])
+    rays = cv2.undistortPoints(pins[:, None], scope.matrix, scope.distortion)[:, 0]
+    point = cv2.triangulatePoints(poses[0, :3], poses[-1, :3], rays[0], rays[-1])[:, 0]
+    point = point[:3] / point[3]
+    assert np.array([pixel_of(transformed(pose, point), scope) for pose in poses]) == pytest.approx(pins, abs=2.5)
+    assert np.linalg.norm(point - phantom.collapsed(phantom.nodule_centre[None], "upper")[0]) < 30
+    drawn, plain = Video(tmp_path / "out/overlay.mp4"), Video(video)
+    assert drawn.seconds == pytest.approx(plain.seconds)
+    inner = (cv2.erode(shaft.view(np.uint8), np.ones((15, 15))) > 0) & (np.arange(640) < 540)
+    before, during, after = (cv2.absdiff(drawn.frame(n), plain.frame(n))[inner].mean() for n in (5, 11, 20))
+    assert before > 3 * max(during, after)
+
+
+def test_video_options_are_checked(lungrecon, fitted, sweep, case, tmp_path):
+    start = ("estimate", fitted, "--no-overlay", "-o", tmp_path)
+    assert "need a video" in lungrecon(*start, case / "frames", "--live", status=2).err
+    assert "no frame named" in lungrecon(*start, sweep[0], "--pin", 900, status=2).err
+    assert "too unsure to pin" in lungrecon(*start, sweep[0], "--live", "--pin", 0, "--margin", 2, status=2).err
+
+
+def test_a_clicked_outline_is_carried_through_a_video(pretrained, lungrecon, pictures, phantom, sweep, tmp_path):
+    from PIL import Image
+    from support.clicks import clicks_for
+
+    from LungReconLib.core.roles import is_lung
+    from LungReconLib.rendering.phantom_frames import PhantomScope
+
+    camera = PhantomScope(phantom, SCOPE.resized(640, 360), 0.47 * 640)
+    clicks = [f"--click={role}:{x},{y}" for role, x, y in clicks_for(camera.picture(sweep[1][0])[1])]
+    lungrecon("outline", write(tmp_path / "a.mp4", pictures[:14]), *clicks, "-o", tmp_path / "masks")
+    for n in (6, 13):
+        found = np.array(Image.open(tmp_path / f"masks/{n:06}.png"))
+        assert (is_lung(found) == is_lung(camera.picture(sweep[1][n])[1])).mean() > 0.97
