@@ -8,8 +8,6 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.mesh import Mesh
 
-IN_VIEW = "is in view"
-
 
 @dataclass(frozen=True)
 class Mark:
@@ -30,7 +28,7 @@ class Mark:
         first = met(lobes, lobes, camera, self.position - camera)
         # A grazing line of sight meets the same surface a little early, so the miss is measured across it.
         hidden = first is not None and (first - self.position) @ self.normal > 1.5
-        return "is hidden behind the lung" if hidden else IN_VIEW
+        return "is hidden behind the lung" if hidden else "is in view"
 
 
 def nearest_pleura(lobes: Mesh, nodule: Mesh) -> Mark:

@@ -114,9 +114,10 @@ class Live:
         waited = episode.age - (0 if self._first else _PROBATION)
         if waited < 0:
             return
+        again = frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution))
+        if self._latest is None or (again and not episode.has_depth):
+            self._latest = episode.from_picture(frame)
         if not episode.has_depth:
-            if frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution)):
-                self._latest = episode.from_picture(frame)
             return
         newest, (seen, rounds) = max(episode.keyframes), self._solved_for
         if self._round is None and (newest != seen or rounds < 3):

@@ -25,7 +25,7 @@ _TEMPERATURE, _DISTINCT_MM = 2.0, 6.0
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LEAST_PLANNED = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
 _MOST_LOST_OUTLINE, _MOST_FAR_POINTS, _MOST_RIVAL = 0.3, 0.3, 0.02
-_USUAL_COST, _GUESSED_SCALE = 7.0, 1.5
+_USUAL_COST, _GUESSED_SCALE = 20.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,13 @@ class Effort:
     starts: int
     hops: int
     kept: int  # explanations, for the next round
+    scale: float  # of the covariance: a short search misses hollows
 
 
-LIVE, THOROUGH = Effort(views=5, starts=2, hops=1, kept=3), Effort(views=12, starts=6, hops=8, kept=4)
+LIVE, THOROUGH = (
+    Effort(views=5, starts=2, hops=1, kept=3, scale=1.5),
+    Effort(views=12, starts=6, hops=8, kept=4, scale=1.0),
+)
 
 
 class Solver:
@@ -147,7 +151,7 @@ class Solver:
         best = yield from _refined(rig, port, shares_of(found, _TEMPERATURE) @ unknowns, (1, 1), scale=2)
         scatter = (unknowns - best.unknowns) * np.sqrt(shares_of(found, 2 * _TEMPERATURE))[:, None]
         covariance = linalg.cho_solve((best.information, True), np.eye(rig.size)) + scatter.T @ scatter
-        return self._judged(rig, replace(best, cost=found[0].cost), covariance)
+        return self._judged(rig, replace(best, cost=found[0].cost), effort.scale * covariance)
 
     def _judged(self, rig: Rig, best: Hypothesis, covariance: Array) -> Solution | Refusal:
         if not (best.lost_outline <= _MOST_LOST_OUTLINE and best.other_tissue <= _MOST_FAR_POINTS):

@@ -18,11 +18,12 @@ from LungReconLib.scope.canvas import Picture
 from LungReconLib.shape.ports import Port, far_from, other_ports
 
 _PLANNED, _FAR, _VARIANTS = 240, 80, 64
+_MOST_MISSED = 0.03  # of the tissue, by networks that know the look
 
 
 def taught(estimator: FitEstimator, outlined: Sequence[Picture], progress: Progress = silent) -> FitEstimator:
     """It stays as it is if it outlines them well already."""
-    if all(map(estimator.eyes.knows, outlined)):
+    if sum(map(estimator.eyes.missed, outlined)) <= _MOST_MISSED * len(outlined):
         return estimator
     rng, looks, thorax = np.random.default_rng(0), list(map(BorrowedLook, outlined)), estimator.thorax
 

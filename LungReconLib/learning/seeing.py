@@ -37,7 +37,6 @@ from LungReconLib.scope.canvas import Picture, halved
 
 SHIPPED = Path(__file__).with_name("sight.safetensors")
 _LEARNING_RATE, _TEACHING_STEPS = 1.5e-3, 120
-_MOST_MISSED = 0.03  # of the tissue, by networks that know the look
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,11 @@ class Eyes(nn.Module):
             seen = replace(seen, kinds=halved(carried) + seen.kinds * (1 - halved(carried).sum(axis=2, keepdims=True)))
         return seen if picture.mask is None else replace(seen, kinds=kinds_of(picture))
 
-    def knows(self, picture: Picture) -> bool:
-        """Whether they outline it as its mask does."""
+    def missed(self, picture: Picture) -> float:
+        """The share of the tissue that they outline otherwise than its mask does."""
         true = kinds_of(picture)[..., :2]
         misses, tissue = np.abs(self._plain(picture).kinds[..., :2] - true).max(axis=2), true.sum(axis=2)
-        return bool((misses * tissue).sum() <= _MOST_MISSED * tissue.sum())
+        return float((misses * tissue).sum() / (tissue.sum() + 1e-6))
 
     def _plain(self, picture: Picture) -> Seen:
         parts = picture.colour, picture.field, corners_of(picture.pinhole)

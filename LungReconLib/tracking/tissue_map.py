@@ -15,7 +15,7 @@ _MOST_POINTS, _MOST_KEYFRAMES, _SPACING = 1200, 24, 32
 _LEAST_LIKENESS, _LEAST_REFOUND, _MOST_SOUGHT = 0.7, 0.8, 80
 _GUESSED_DEPTH, _SETTLED_DEPTH = 0.3, 0.06  # standard deviations, as shares of the depth
 _SWAY_MM = (1.5, 0.3)  # of the lung with heart and breath: up and down, and across
-_USUAL_DEPTH, _OUTLIER, _BENT_MM = 50.0, 5.0, 2.0
+_USUAL_DEPTH, _OUTLIER, _BENT_MM = 50.0, 5.0, 0.7
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,24 @@
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal, too_wide
 from LungReconLib.core.geometry import Array, transformed
-from LungReconLib.core.measures import IN_VIEW, nearest_pleura
+from LungReconLib.core.measures import nearest_pleura
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part, shrunk
-from LungReconLib.scope.lens import distorted, undistorted_scope
+from LungReconLib.scope.lens import distorted, to_pinhole, undistorted_scope
 from LungReconLib.tracking.patches import Texture
 from LungReconLib.tracking.pin import Pin
 from LungReconLib.workflow.viewer import Viewer
 
 _TRACKED_SIZE = 800
+_EDGE_MM, _MOST_DETOUR_MM = 12.0, 8.0
 
 
 class Marking:
@@ -43,18 +46,22 @@ class Marking:
             if x.role == "tumor" or x.role in LOBE_LABELS
         }
         lobes = joined(mesh for (role, _), mesh in meshes.items() if role in LOBE_LABELS)
-        mark = nearest_pleura(lobes, meshes["tumor", name])
-        seen = transformed(result.world_to_camera, mark.position)
-        pixel = distorted(scope, seen[None, :2] / max(seen[2], 1e-3))[0]
-        x, y = np.rint(pixel).clip(0, [scope.width - 1, scope.height - 1]).astype(int)
-        if (sight := mark.sight(lobes, result.world_to_camera, undistorted_scope(scope))) != IN_VIEW or not clear_part(
-            frame
-        )[y, x]:
-            sight = "is outside the field" if sight == IN_VIEW else sight
-            raise InputError(f"the surface over {name} {sight}. Bring it into view, and pin then.")
-        return cls(
-            frame, pixel, f"over {name}, {mark.depth_mm:.0f} mm deep; 95% within {np.ceil(region.radius_mm):.0f} mm"
+        nodule, pinhole = (
+            meshes["tumor", name],
+            undistorted_scope(scope.resized(480, 480 * scope.height // scope.width)),
         )
+        # The nearest point of all may lie in a fissure, or just over the lung's horizon.
+        depth = rasterize(lobes, result.world_to_camera, pinhole).depth
+        smooth = cv2.morphologyEx(np.nan_to_num(depth, posinf=1e4), cv2.MORPH_GRADIENT, np.ones((9, 9))) < _EDGE_MM
+        clear = cv2.erode(to_pinhole(clear_part(frame).view(np.uint8), scope, pinhole, labels=True), None, iterations=8)
+        shown = smooth & np.isfinite(depth) & (clear > 0)
+        surface = pinhole.back_projected(pinhole.pixels()[shown], depth[shown])
+        depths = KDTree(transformed(result.world_to_camera, nodule.vertices)).query(surface, eps=0.05)[0]
+        if not depths.min(initial=np.inf) <= nearest_pleura(lobes, nodule).depth_mm + _MOST_DETOUR_MM:
+            raise InputError(f"the surface over {name} is not in view. Turn the scope to it, and pin then.")
+        x, y, z = surface[depths.argmin()]
+        about = f"{depths.min():.0f} mm from {name}, which is 95% within {np.ceil(region.radius_mm):.0f} mm"
+        return cls(frame, distorted(scope, np.array([[x / z, y / z]]))[0], about)
 
     def follow(self, frame: Array) -> None:
         found = self._pin.follow(self._texture(frame))

@@ -42,9 +42,7 @@ def speed(patient_file, folder):
         decoding = timed(sum, (1 for _ in footage.video.frames()))[1]
         for name, live in (("warming up", True), ("live", True), ("sweep", False))[size[0] > 960 :]:
             seconds = timed(list, followed(patient.estimator, footage, Hints({}, {}), patient.optics, Course(live)))[1]
-            print(
-                f"{size} {name}: {seconds:.1f} s, {150 / seconds:.0f} frames a second, {seconds / decoding:.0f} times decoding"
-            )
+            print(f"{size} {name}: {150 / seconds:.0f} frames a second, {seconds / decoding:.0f} times decoding")
 
 
 def length(patient_file, folder):
@@ -72,7 +70,7 @@ def length(patient_file, folder):
         found = np.array([x.get("points", {}).get("tumor", [np.nan] * 3) for x in frames]).reshape(rounds, 300, 3)
         errors = np.nanmean(np.linalg.norm(found - true, axis=2).reshape(5, -1), axis=1).round(1)
         print(
-            f"{rounds / 5:.0f} min: {seconds:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB; the tumor's error by fifths: {errors}",
+            f"{rounds / 5:.0f} min: {seconds:.0f} s, {usage.ru_maxrss / 1e3:.0f} MB; error by fifths: {errors}",
             flush=True,
         )
 

@@ -11,6 +11,10 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 sys.path[0] = str(Path(__file__).parents[1])
 from support.desktop import Desktop  # noqa: E402
 
+from LungReconLib.anatomy.phantom import Phantom  # noqa: E402
+from LungReconLib.workflow.phantoms import SCOPE as SCOPE_LENS  # noqa: E402
+from LungReconLib.workflow.phantoms import write_sweep  # noqa: E402
+
 PANEL, SCOPE, FREE, SLICE = (440, 860), (860, 580), (430, 580), (430, 280)
 
 
@@ -90,6 +94,21 @@ def main(output, folder):
     view_picture(desktop, "LungReconScope", SCOPE)
     panel.session.display.jump_to_click(450, 330, *SCOPE)
     whole_window(desktop, widget, volume).save(output / "overlay.jpg", quality=88)
+    tools = Image.new("RGB", (3 * (PANEL[0] + 10), 620), "white")
+    panel.logic.outline(clicks=[("upper", 640, 420), ("middle", 900, 640), ("wall", 640, 120)])
+    panel.logic.learn_from_outline()
+    panel.logic.set_landmark("dye", [90, 0, 40], [600, 400])
+    for n in range(3):
+        if n == 2:
+            write_sweep(Path(folder) / "sweep.mp4", Phantom(), SCOPE_LENS.resized(800, 450), 40)
+            panel.logic.open_video(Path(folder) / "sweep.mp4")
+            panel.logic.solve_video()
+            panel.logic.pin()
+            panel.logic.seek(12)
+            view_picture(desktop, "LungReconScope", SCOPE).save(output / "video.png")
+        panel.ui.toolTabs.setCurrentIndex(n)
+        tools.paste(panel_picture(desktop, widget), (n * (PANEL[0] + 10), -150))
+    tools.save(output / "tools.png", optimize=True)
     for header in ("header6", "header7"):
         press(header)
         keep_panel()

@@ -3,13 +3,18 @@ import json
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
+from support.clicks import clicks_for
 from support.projection import pixel_of
 
 from LungReconLib.core.estimate import Refusal
 from LungReconLib.core.geometry import transformed
+from LungReconLib.core.roles import is_lung
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation.episode import Given
 from LungReconLib.estimation.following import Live
+from LungReconLib.rendering.phantom_frames import PhantomScope
+from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.video import Video, video_writer
 from LungReconLib.workflow.patient import load_patient
 from LungReconLib.workflow.phantoms import SCOPE
@@ -66,7 +71,7 @@ def test_live_uses_no_later_frame_and_grows_surer(estimate, sweep, tumors, tmp_p
 
 def grasped(picture, steps):
     pixels = np.dstack(np.indices((360, 640))[::-1]).astype(np.float32)
-    pixels[..., 1] += 7 * steps * np.exp(-((pixels - [320, 290]) ** 2).sum(axis=2) / (2 * 90**2))
+    pixels[..., 1] += 12 * steps * np.exp(-((pixels - [320, 290]) ** 2).sum(axis=2) / (2 * 90**2))
     return cv2.remap(picture, pixels, None, cv2.INTER_LINEAR)
 
 
@@ -108,6 +113,22 @@ def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pic
     assert before > 3 * max(during, after)
 
 
+def test_one_outlined_frame_is_enough_for_an_unknown_look(estimate, phantom, sweep, tumors, tmp_path):
+    class Blotched(PhantomScope):
+        def _lung_colour(self, points):
+            return np.where(self._pattern(points, 5)[:, None] > 0, [50, 50, 90], [140, 170, 90])
+
+        def _wall_colour(self, points):
+            return np.where(self._pattern(points, 9)[:, None] > 0, [235, 140, 150], [90, 50, 50])
+
+    frames, masks = zip(*map(Blotched(phantom, SCOPE.resized(640, 360), 0.47 * 640).picture, sweep[1][:26]))
+    video = write(tmp_path / "a.mp4", frames)
+    write_picture(tmp_path / "masks/0.png", masks[0])
+    assert {x["status"] for x in estimate(video, "--no-overlay")} == {"refused"}
+    found = estimate(video, "--masks", tmp_path / "masks", "--no-overlay")
+    assert np.linalg.norm([x["points"]["tumor"] for x in found] - tumors[:26], axis=1).mean() < 8
+
+
 def test_video_options_are_checked(lungrecon, fitted, sweep, case, tmp_path):
     start = ("estimate", fitted, "--no-overlay", "-o", tmp_path)
     assert "need a video" in lungrecon(*start, case / "frames", "--live", status=2).err
@@ -116,12 +137,6 @@ def test_video_options_are_checked(lungrecon, fitted, sweep, case, tmp_path):
 
 
 def test_a_clicked_outline_is_carried_through_a_video(pretrained, lungrecon, pictures, phantom, sweep, tmp_path):
-    from PIL import Image
-    from support.clicks import clicks_for
-
-    from LungReconLib.core.roles import is_lung
-    from LungReconLib.rendering.phantom_frames import PhantomScope
-
     camera = PhantomScope(phantom, SCOPE.resized(640, 360), 0.47 * 640)
     clicks = [f"--click={role}:{x},{y}" for role, x, y in clicks_for(camera.picture(sweep[1][0])[1])]
     lungrecon("outline", write(tmp_path / "a.mp4", pictures[:14]), *clicks, "-o", tmp_path / "masks")

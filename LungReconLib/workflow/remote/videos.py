@@ -158,7 +158,8 @@ class VideoSteps(FrameSteps):
 
         if (source := self._source).key != key or source.made_with != using["key"] or source.footage is None:
             raise InputError("Solve the video first.")
-        viewer, course = self._viewer(self._plan(lung, using["patient"]), **about), Course(False, source.pinned_at)
+        pin_at = None if resection_at is not None and (source.pinned_at or 0) >= resection_at else source.pinned_at
+        viewer, course = self._viewer(self._plan(lung, using["patient"]), **about), Course(False, pin_at)
         results = until_resection(source.solved, resection_at)
         answers = answers_for(results, _estimator(using), source.footage, Hints({}, {}), course, viewer, True)
         method = loaded_patient(using["patient"]).settings.method
