@@ -52,9 +52,9 @@ class _Episodes:
     def follow(self, frame: Given) -> Episode | None:
         self._count, self._wait = self._count + 1, self._wait - 1
         try:
-            if self.current and self._count % _FIELD_CHECK == 0 and not self.current.steady.holds_for(frame.picture):
+            if self.current and not self.current.steady.holds_for(frame.picture, self._count % _FIELD_CHECK == 0):
                 self.current = None
-            if self.current and frame.picture.shape[:2] == self.current.steady.field.shape:
+            if self.current:
                 self.current.follow(frame)
             elif self._wait <= 0 or frame.from_user:
                 self.steady = Steady(frame.picture, self.optics)

@@ -25,7 +25,7 @@ _TEMPERATURE, _DISTINCT_MM = 2.0, 6.0
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LEAST_PLANNED = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
 _MOST_LOST_OUTLINE, _MOST_FAR_POINTS, _MOST_RIVAL = 0.3, 0.3, 0.02
-_USUAL_COST, _GUESSED_SCALE = 20.0, 1.5
+_USUAL_COST, _GUESSED_SCALE = 20.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,12 @@ class Effort:
     starts: int
     hops: int
     kept: int  # explanations, for the next round
-    scale: float  # of the covariance: a short search misses hollows
+    haste: float  # how much more the covariance is at first: a short search misses hollows
 
 
 LIVE, THOROUGH = (
-    Effort(views=5, starts=2, hops=1, kept=3, scale=1.5),
-    Effort(views=12, starts=6, hops=8, kept=4, scale=1.0),
+    Effort(views=5, starts=2, hops=1, kept=3, haste=3.0),
+    Effort(views=12, starts=6, hops=8, kept=4, haste=0.0),
 )
 
 
@@ -85,7 +85,7 @@ class Solver:
     ) -> None:
         self._estimator, self._tissue, self._keyframes, self._guessed = estimator, tissue, keyframes, guessed
         self._kept: list[Placement] = []
-        self._rng = np.random.default_rng(0)
+        self._rounds, self._rng = 0, np.random.default_rng(0)
 
     def from_picture(self, index: int, estimate: Estimate) -> Solution:
         """Until the scope has moved, one picture is all there is."""
@@ -140,6 +140,7 @@ class Solver:
             origin, hop = hop_from(found, self._rng)
             for way in (1, -1):
                 found.append((yield from _refined(rig, origin.port, origin.unknowns + way * hop, _FROM_HOP)))
+        self._rounds += 1
         found.sort(key=lambda x: x.cost)
         self._adopt([rig.placement(x.port, x.unknowns) for x in _distinct(found)[: effort.kept]])
         port = found[0].port
@@ -151,7 +152,9 @@ class Solver:
         best = yield from _refined(rig, port, shares_of(found, _TEMPERATURE) @ unknowns, (1, 1), scale=2)
         scatter = (unknowns - best.unknowns) * np.sqrt(shares_of(found, 2 * _TEMPERATURE))[:, None]
         covariance = linalg.cho_solve((best.information, True), np.eye(rig.size)) + scatter.T @ scatter
-        return self._judged(rig, replace(best, cost=found[0].cost), effort.scale * covariance)
+        return self._judged(
+            rig, replace(best, cost=found[0].cost), (1 + effort.haste / self._rounds**0.75) * covariance
+        )
 
     def _judged(self, rig: Rig, best: Hypothesis, covariance: Array) -> Solution | Refusal:
         if not (best.lost_outline <= _MOST_LOST_OUTLINE and best.other_tissue <= _MOST_FAR_POINTS):

@@ -72,7 +72,7 @@ class Display:
             position = transformed(np.linalg.inv(pose), _PIN_MM * np.array([ray or (0, 0, 1)]))
             self._label("pin", ["pin"], list(position), (1, 1, 1))
             store.nodes("pin")[0].GetDisplayNode().SetGlyphScale(4)
-            store.nodes("pin")[0].GetDisplayNode().SetGlyphTypeFromString("Circle2D")
+            store.nodes("pin")[0].GetDisplayNode().SetGlyphTypeFromString("Cross2D")
             nodes.show_in(store.nodes("pin")[0].GetDisplayNode(), [self.scope_view.view] if ray else [])
         self.scope_view.show_cone(pinhole, pose, shown)
         self._place(in_scope=shown, simulated=not overlay, regions=bool(regions))

@@ -12,7 +12,7 @@ from LungReconLib.scene.store import State, Store
 
 _PATIENTS_FIELDS = (
     *("label", "side", "clicked", "found", "cone_beam", "plan", "margins"),
-    *("view", "more_views", "trained", "outline", "outlined", "overlay", "sample"),
+    *("view", "more_views", "trained", "outline", "outlined", "overlay", "resecting", "sample"),
 )
 _PATIENTS_NODES = (
     "structure",

@@ -45,6 +45,7 @@ class State:
     outline: Content = field(default_factory=dict)  # which frame it is of, and the clicks that it follows
     outlined: Content = field(default_factory=dict)  # the frames that have been learned from
     overlay: Content = field(default_factory=dict)
+    resecting: bool = False  # so no feed gets an overlay any more
     showing: str = "plan"  # or "overlay"
     section: int = 0
 

@@ -26,10 +26,13 @@ class Steady:
         self.scope, self.clear = scope_for(frame, optics, self.field), clear_part(frame, self.field)
         self._canvases: dict[float, Canvas | None] = {}
 
-    def holds_for(self, frame: Array) -> bool:
+    def holds_for(self, frame: Array, measuring: bool) -> bool:
+        """Without `measuring` the field, only the frame's size is compared."""
+        if frame.shape[:2] != self.field.shape or not measuring:
+            return frame.shape[:2] == self.field.shape
         before, now = self.field.circle, field_of(frame).circle
-        if frame.shape[:2] != self.field.shape or before is None or now is None:
-            return frame.shape[:2] == self.field.shape and before is now
+        if before is None or now is None:
+            return before is now
         moved, grown = np.abs([now.centre - before.centre, now.radii - before.radii] / before.radii).max(axis=1)
         return bool(moved < _MOST_WOBBLE and grown < _MOST_ZOOM)
 

@@ -14,12 +14,15 @@ from LungReconLib.tracking.patches import Texture
 
 _REACH, _NEAR, _SPACING = 130, 30.0, 18  # pixels: where patches are taken, and within which they count most
 _MOST_PATCHES, _LEAST_PATCHES, _LEAST_LIKENESS = 600, 6, 0.72
+_LEAST_SHARE, _MOST_VAGUE = 0.45, 1.5  # of the patches; pixels, by which one could slide along an edge
 _MOST_DOUBT = 4.0  # pixels
 _SEEK_EVERY = 5  # frames
 
 
 class Pin:
-    def __init__(self, texture: Texture, pixel: Array) -> None:
+    def __init__(self, texture: Texture, pixel: Array, tissue: Array) -> None:
+        """Patches are taken only from `tissue`, 1 or 0, because what lies behind its edge moves otherwise."""
+        self._tissue, self._inherited = tissue, 0.0
         self._texture, self._to_picture = texture, np.column_stack([np.eye(2), pixel])
         self._first = texture, self._to_picture
         self._patches = np.zeros((0, patches.SIDE, patches.SIDE), np.uint8)
@@ -37,31 +40,39 @@ class Pin:
         warps[own] = np.dstack([shared @ warps[own, :, :2], moved])
         self._texture, self._followed = texture, np.zeros(len(warps), bool)
         self._match(own, warps[own])
-        if self._fit() is None:
-            self._lost_for += 1
+        last = self._to_picture
+        # A few patches match anywhere, so most of those that are tried have to.
+        if not (held := self._fit(_LEAST_SHARE * len(own)) is not None):
+            self._followed[:], self._to_picture = False, last
             if self._lost_for % _SEEK_EVERY == 0:
                 self._seek()
+            self._lost_for += 1
         rest = np.flatnonzero(~self._followed)
         expected = self._to_picture @ self._on_tissue[rest]
         likely = patches.plausible(expected) & (np.linalg.norm(expected[:, :, 2] - self._pixel, axis=1) < 1.5 * _REACH)
-        self._match(rest[likely][:150], expected[likely][:150])
-        if (doubt := self._fit()) is None:
-            self._followed[:] = False
+        self._match(tried := rest[likely][:150], expected[likely][:150])
+        if (doubt := self._fit(0 if held else _LEAST_SHARE * len(tried))) is None:
+            self._followed[:], self._to_picture = False, last
             return None
         self._lost_for = 0
         self._add(doubt)
         return self._pixel.copy() if doubt < _MOST_DOUBT else None
+
+    def let_go(self) -> None:
+        """Before a frame that does not follow the last."""
+        self._followed[:], self._lost_for = False, 0
 
     @property
     def _pixel(self) -> Array:
         return self._to_picture[:, 2]
 
     def _match(self, which: Array, warps: Array) -> None:
-        good = patches.matched(self._texture.fine, self._patches[which], warps)[0] > _LEAST_LIKENESS
-        good[good] = patches.plausible(warps[good])
+        likeness, information = patches.matched(self._texture.fine, self._patches[which], warps)
+        good = likeness > _LEAST_LIKENESS
+        good[good] = patches.plausible(warps[good]) & (np.linalg.eigvalsh(information[good])[:, 0] > _MOST_VAGUE**-2)
         self._warps[which[good]], self._followed[which[good]] = warps[good], True
 
-    def _fit(self) -> float | None:
+    def _fit(self, least: float) -> float | None:
         """Moves the tissue's coordinates onto the patches. Returns the pin's doubt in pixels."""
         own = np.flatnonzero(self._followed)
         if len(own) < _LEAST_PATCHES:
@@ -82,7 +93,7 @@ class Pin:
             fitted = (inverse @ (places.T * weights) @ pixels).T
         agree = misses < 3 + 3 * np.sqrt(variances)
         self._followed[own[~agree]] = False
-        if agree.sum() < _LEAST_PATCHES or np.linalg.det(fitted[:, :2]) <= 0:
+        if agree.sum() < max(least, _LEAST_PATCHES) or np.linalg.det(fitted[:, :2]) <= 0:
             return None
         self._to_picture, self._inherited = fitted, float(np.average(self._doubts[own], weights=weights))
         return float(np.sqrt(inverse[2, 2]))
@@ -93,7 +104,9 @@ class Pin:
         taken = self._warps[self._followed, :, 2]
         if np.count_nonzero(np.linalg.norm(taken - self._pixel, axis=1) < _REACH / 2) > 20:
             return
-        allowed = cv2.erode(around & self._texture.own, np.ones((patches.RADIUS,) * 2, np.uint8))
+        to_now = self._to_picture @ np.linalg.inv(np.vstack([self._first[1], [0, 0, 1]]))
+        around &= cv2.warpAffine(self._tissue, to_now, around.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+        allowed = cv2.erode(around & self._texture.own, np.ones((2 * patches.RADIUS - 3,) * 2, np.uint8))
         pixels = patches.corners_in(self._texture.fine, allowed, taken, _SPACING)
         warps = np.tile(np.eye(3), (len(pixels), 1, 1))
         warps[:, :2, 2] = pixels

@@ -13,7 +13,7 @@ from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part, shrunk
-from LungReconLib.scope.lens import distorted, to_pinhole, undistorted_scope
+from LungReconLib.scope.lens import distorted, pinhole_pixels, to_pinhole, undistorted_scope
 from LungReconLib.tracking.patches import Texture
 from LungReconLib.tracking.pin import Pin
 from LungReconLib.workflow.viewer import Viewer
@@ -25,9 +25,10 @@ _EDGE_MM, _MOST_DETOUR_MM = 12.0, 8.0
 class Marking:
     """Pixels are those of the frames, whatever their size."""
 
-    def __init__(self, frame: Array, pixel: Array, about: str) -> None:
+    def __init__(self, frame: Array, pixel: Array, about: str, lung: Array | None = None) -> None:
         self._field = cv2.erode(clear_part(shrunk(frame, _TRACKED_SIZE)).view(np.uint8), None, iterations=6)
-        self._pin, self._about = Pin(self._texture(frame), (pixel + 0.5) / self._scale(frame) - 0.5), about
+        tissue = self._field if lung is None else cv2.resize(lung, self._field.shape[::-1])
+        self._pin, self._about = Pin(self._texture(frame), (pixel + 0.5) / self._scale(frame) - 0.5, tissue), about
         self.pixel: Array | None = pixel
 
     @classmethod
@@ -60,10 +61,13 @@ class Marking:
         if not depths.min(initial=np.inf) <= nearest_pleura(lobes, nodule).depth_mm + _MOST_DETOUR_MM:
             raise InputError(f"the surface over {name} is not in view. Turn the scope to it, and pin then.")
         x, y, z = surface[depths.argmin()]
+        lung = cv2.remap(np.isfinite(depth).view(np.uint8), pinhole_pixels(scope, pinhole), None, cv2.INTER_NEAREST)
         about = f"{depths.min():.0f} mm from {name}, which is 95% within {np.ceil(region.radius_mm):.0f} mm"
-        return cls(frame, distorted(scope, np.array([[x / z, y / z]]))[0], about)
+        return cls(frame, distorted(scope, np.array([[x / z, y / z]]))[0], about, lung)
 
-    def follow(self, frame: Array) -> None:
+    def follow(self, frame: Array, jump: bool = False) -> None:
+        if jump:
+            self._pin.let_go()
         found = self._pin.follow(self._texture(frame))
         self.pixel = None if found is None else (found + 0.5) * self._scale(frame) - 0.5
 

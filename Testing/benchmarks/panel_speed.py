@@ -86,6 +86,15 @@ def main(folder):
     slider_rate("camera slider", rows[0][1], range(-40, 40), desktop)
     slider_rate("collapse by hand", rows[6][1], range(-40, 40), desktop)
     watched("exporting", lambda: logic.export(Path(folder, "export"), ignore))
+    if source == CASE / "ct.seg.nrrd":
+        panel.open(4)
+        clicks = [("lung", 480, 420), ("lung", 200, 480), ("wall", 480, 60), ("wall", 100, 100)]
+        watched("first outline", lambda: logic.outline(frame, clicks[:3], ignore))
+        watched("a further click", lambda: logic.outline(None, clicks, ignore))
+        watched("another frame's outline", lambda: logic.outline(frame.with_stem("001"), clicks, ignore))
+        logic.open_video(CASE / "sweep/sweep.mp4")
+        watched("solving the sweep", lambda: logic.solve_video(ignore))
+        video_rates(logic, desktop)
 
     print(f"build: panel {building:.1f} s, command line {command_building:.1f} s")
     print(
@@ -93,6 +102,27 @@ def main(folder):
     )
     print(f"one frame: panel {estimating:.2f} s, command line {command_estimating:.2f} s")
     desktop.emit("aboutToQuit()")
+
+
+def video_rates(logic, desktop):
+    """Frames that reach the views with an overlay, of 25 a second."""
+    from LungReconLib.scene import nodes
+    from LungReconLib.scope.video import Video
+
+    pictures, shown = [x.picture for x in Video(CASE / "sweep/sweep.mp4").frames()], []
+    logic.session.listeners.append(lambda: shown.append(logic.store.state.overlay.get("world_to_camera")))
+    feed = nodes.add_frame(desktop.scene, "feed", pictures[0])
+    for name, start in (("playing", logic.play), ("following a feed", lambda: logic.follow(feed))):
+        start()
+        shown.clear()
+        began, sent = time.perf_counter(), 0
+        while (due := int(25 * (time.perf_counter() - began))) < len(pictures):
+            if due > sent:
+                nodes.set_frame(feed, pictures[sent := due])
+            desktop.processEvents()
+            time.sleep(0.002)
+        print(f"{name:22} {len({str(x) for x in shown if x}) / 6:5.0f} overlays a second")
+    logic.close_video()
 
 
 def slider_rate(name, slider, values, desktop):

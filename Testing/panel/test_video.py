@@ -70,8 +70,11 @@ def test_a_feed_is_followed_by_its_newest_frame_and_an_old_overlay_goes(reopened
     time.sleep(0.5)
     desktop.run_until(lambda: not drawn(reopened, "upper lobe"), 10)
     assert "half a second" in reopened.status.why_no_estimate()
+    reopened.start_resection()
     still = reopened.freeze()
     assert reopened.session.stream.source is None and reopened.store.get("chosen frame") is still
+    reopened.follow(feed)
+    desktop.run_until(lambda: "the resection has started" in reopened.status.why_no_estimate())
 
 
 def test_a_source_that_is_not_confirmed_gets_no_overlay(reopened, desktop, sweep, monkeypatch):

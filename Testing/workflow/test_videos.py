@@ -16,6 +16,8 @@ from LungReconLib.estimation.following import Live
 from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.video import Video, video_writer
+from LungReconLib.shape.isosurfaces import lobe_surface
+from LungReconLib.workflow.marking import Marking
 from LungReconLib.workflow.patient import load_patient
 from LungReconLib.workflow.phantoms import SCOPE
 
@@ -143,3 +145,19 @@ def test_a_clicked_outline_is_carried_through_a_video(pretrained, lungrecon, pic
     for n in (6, 13):
         found = np.array(Image.open(tmp_path / f"masks/{n:06}.png"))
         assert (is_lung(found) == is_lung(camera.picture(sweep[1][n])[1])).mean() > 0.97
+
+
+@pytest.mark.parametrize("step", [1, 3, 12, 30])
+def test_after_any_jump_a_pin_on_faint_tissue_is_right_or_hidden(pictures, phantom, sweep, step):
+    scope, surface = SCOPE.resized(640, 360), lobe_surface(phantom.lobe("upper"), 2).vertices
+    surface = phantom.collapsed(surface, "upper")
+    nodule = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
+    point = surface[np.linalg.norm(surface - nodule - [12, 0, -12], axis=1).argmin()]
+    true = [pixel_of(transformed(pose, point), scope) for pose in sweep[1]]
+    lung = is_lung(PhantomScope(phantom, scope, 0.47 * 640).picture(sweep[1][0])[1]).view(np.uint8)
+    marking, misses = Marking(pictures[0], true[0], "", lung), []
+    for n in range(step, len(pictures), step):
+        marking.follow(pictures[n])
+        misses += [] if marking.pixel is None else [np.linalg.norm(marking.pixel - true[n])]
+    assert max(misses, default=0) < 5
+    assert step > 1 or len(misses) > 35

@@ -55,11 +55,15 @@ class VideoLogic(BaseLogic):
     def pin(self, callback: Callback = None) -> Any:
         return self._run("Pinning", self._steps.pin(), callback)
 
-    def start_resection(self) -> None:
-        """The overlay goes at once. In a file, that is from the frame that is shown."""
+    def start_resection(self, started: bool = True) -> None:
+        """The overlay goes at once: in a file from the frame that is shown, and in a feed for this patient."""
         source = self._steps.source()
-        source.resection_at, source.due = source.index, source.path is not None
-        self._steps.hide("the resection has started")
+        source.resection_at, source.due = source.index if started else None, source.path is not None
+        if source.path is None:
+            self.store.state.resecting = started
+        if started:
+            self._steps.hide("the resection has started")
+        self.session.changed()
 
     def export_video(self, folder: PathLike, callback: Callback = None) -> Any:
         return self._run("Exporting the video", self._steps.export_video(Path(folder)), callback)

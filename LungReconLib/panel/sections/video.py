@@ -14,12 +14,18 @@ class VideoTab(Section):
         self.on_click(ui.freezeButton, logic.freeze)
         self.on_click(ui.closeVideoButton, logic.close_video)
         self.on_click(ui.pinButton, lambda: logic.pin(self.then()))
-        self.on_click(ui.resectionButton, logic.start_resection)
+        self.on_click(ui.resectionButton, self._resect)
         self.on_click(ui.exportVideoButton, self._export)
         ui.videoSlider.valueChanged.connect(self.guarded(logic.scrub))
 
     def _playing(self) -> bool:
         return bool(self.session.stream.source and self.session.stream.source.playing_from)
+
+    def _resect(self) -> None:
+        if (source := self.session.stream.source) and source.resection_at is None:
+            self.logic.start_resection()
+        elif desktop.confirm("Is the lung still whole and untouched? The overlay is wrong once it has been cut."):
+            self.logic.start_resection(False)
 
     def _open(self) -> None:
         if path := desktop.choose_file("Video", VIDEOS):
@@ -54,4 +60,4 @@ class VideoTab(Section):
         self.offer(ui.solveButton, reason)
         self.offer(ui.exportVideoButton, None if self.logic.video_is_solved() else "Solve the video first.")
         self.offer(ui.pinButton, resecting or self.status.why_no_estimate())
-        ui.resectionButton.setEnabled(resecting is None)
+        ui.resectionButton.setText("It has not started" if resecting else "Resection started")

@@ -40,7 +40,7 @@ class VideoSteps(OverlaySteps):
     def follow(self, node: Node) -> Work:
         yield from self._ready()
         require(self.status.why_not_estimate())
-        yield from self._start(Source(node.GetName(), node))
+        yield from self._start(Source(node.GetName(), node, resection_at=0 if self.store.state.resecting else None))
 
     def _start(self, source: Source) -> Work:
         """The first frame is shown bare, and the user says whose it is."""

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from LungReconLib.workflow.marking import Marking
 
 _NOT_SOLVED = "the video has not been solved"
+_MOST_STEP = 4  # frames, across which a pin is followed and not sought
 _HELD_FRAMES = 25  # that a live shape stays: moving every vessel takes longer than a frame
 
 
@@ -34,6 +35,7 @@ class _Source:
     footage: "Footage | None" = None
     reader: "Iterator[VideoFrame] | None" = None
     index: int = -1
+    jump: bool = False  # to this frame
     solved: "list[Followed]" = field(default_factory=list)
     live: "Live | None" = None
     made_with: Any = None  # the patient, the outlined frames and the optics, of what is solved or live
@@ -86,6 +88,7 @@ class VideoSteps(FrameSteps):
         if (frame := next((x for x in source.reader if x.index >= index), None)) is None or frame.index != index:
             source.reader = None
             raise InputError(f"{path}: frame {index} is damaged. Choose another.")
+        source.jump = abs(index - source.index) > _MOST_STEP
         source.index, solved = index, source.solved and source.made_with == using["key"]
         found = self._answer(frame.picture, source.solved[index] if solved else None, using, resecting, shown)
         return {**found, "frame": frame.picture}
@@ -100,6 +103,7 @@ class VideoSteps(FrameSteps):
 
         source, followed = self._opened(key, None), None
         source.index += 1
+        source.live = None if resecting else source.live
         if using["patient"] and not resecting:
             if source.live is None or source.made_with != using["key"]:
                 source.live, source.made_with = Live(_estimator(using), using["optics"], _HELD_FRAMES), using["key"]
@@ -128,7 +132,7 @@ class VideoSteps(FrameSteps):
         in_front = None if isinstance(result, Refusal) else instruments_in(frame, None, _estimator(using).eyes)
         reply = {**for_view(frame, scope, in_front), "result": result}
         if source.marking:
-            source.marking.follow(frame)
+            source.marking.follow(frame, source.jump)
             pixel = source.marking.pixel
             reply["pin"] = {
                 "ray": None if pixel is None else ray_through(scope, pixel).tolist(),
