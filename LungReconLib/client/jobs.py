@@ -43,6 +43,7 @@ class Job:
     callback: Callable[["Job"], None] | None = None
     stages: Mapping[str, float] = field(default_factory=dict)  # in order, with their shares of the time
     automatic: bool = False  # upkeep that the user did not ask for
+    quiet: bool = False  # one of many a second, of which only a failure is news
     done: bool = False
     result: Any = None
     error: Exception | None = None
@@ -88,7 +89,8 @@ class Jobs:
 
     def add(self, job: Job) -> Job:
         self.queue.append(job)
-        self._on_change()
+        if not job.quiet:
+            self._on_change()
         return job
 
     def poll(self) -> None:
@@ -141,7 +143,8 @@ class Jobs:
         assert worker
         self.asked = (worker, request)
         worker.ask(request.step, request.arguments)
-        self._on_change()
+        if not self.queue[0].quiet:
+            self._on_change()
 
     def _release(self, kill: bool = False) -> None:
         assert self.asked
@@ -179,6 +182,7 @@ class Jobs:
         job.done, job.result, job.error, self._polling = True, result, error, False
         if not job.automatic or job.notices or (error and not isinstance(error, Cancelled)):
             self.last = job
-        self._on_change()
+        if error or not job.quiet:
+            self._on_change()
         if job.callback:
             job.callback(job)

@@ -109,7 +109,7 @@ class Panel:
         self.sections[opened].update()
 
     def _update_progress(self) -> None:
-        ui, queue = self.ui, self.session.jobs.queue
+        ui, queue = self.ui, [job for job in self.session.jobs.queue if not job.quiet]
         job = next((job for job in queue if not job.automatic), queue[0] if queue and self.session.jobs.asked else None)
         ui.progressBox.setVisible(job is not None)
         if job:

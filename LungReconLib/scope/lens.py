@@ -1,5 +1,7 @@
 """Between the scope's distorted frames and the pinhole pictures that are simulated and drawn."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 
@@ -31,6 +33,14 @@ def spanning(low: Array, high: Array, width: int, height: int) -> Scope:
 
 
 def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
+    return _bounds_for(scope.width, scope.height, tuple(scope.matrix.flat), tuple(scope.distortion))
+
+
+@lru_cache(8)
+def _bounds_for(
+    width: int, height: int, matrix: tuple[float, ...], distortion: tuple[float, ...]
+) -> tuple[Array, Array]:
+    scope = Scope(width, height, np.reshape(matrix, (3, 3)), np.array(distortion))
     turn = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     radii = np.linspace(0, _valid_radius(scope), 300)
     rays = (radii[:, None, None] * np.column_stack([np.cos(turn), np.sin(turn)])).reshape(-1, 2)

@@ -61,6 +61,11 @@ def test_clicks_outline_a_frame_that_is_touched_up_estimated_and_learned_from(
 
     user.press("estimateButton")
     assert reopened.result()["status"] == "ok"
+    scope_view = desktop.manager.view(reopened.session.display.scope_view.view)
+    shown = scope_view.picture()
+    scene.GetFirstNodeByName("instruments").GetDisplayNode().SetVisibility3D(False)
+    uncovered = shown[(scope_view.picture() != shown).any(axis=2)]
+    assert len(uncovered) > 1000 and (uncovered[:, 0] > uncovered[:, 2]).mean() > 0.98, "the swab hides the vessels"
     assert "learned from: 1" in user.ui.outlineLabel.text
     user.press("keepOutlineButton", tmp_path / "examples")
     assert np.array_equal(np.array(Image.open(tmp_path / "examples/masks/example.png")) == 254, swab)

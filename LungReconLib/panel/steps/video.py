@@ -76,7 +76,7 @@ class VideoSteps(OverlaySteps):
             source.shown_since = None
             self.hide()
         if not jobs.queue and (source.due or source.wanted() != source.index):
-            jobs.add(Job("Following", self.show(source, source.wanted()), self._shown, automatic=True))
+            jobs.add(Job("Following", self.show(source, source.wanted()), self._shown, automatic=True, quiet=True))
         jobs.poll()
 
     def _shown(self, job: Job) -> None:
