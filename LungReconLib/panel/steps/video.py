@@ -105,7 +105,7 @@ class VideoSteps(OverlaySteps):
 
     def show(self, source: Source, index: int, why: str | None = None) -> Work:
         source.due, arrived, state = False, source.arrived, self.store.state
-        pixels = None if source.path else nodes.frame_of(source.node)
+        pixels: Any = None if source.path else nodes.frame_of(source.node)
         using, keys = self._using(why), (self.status.overlay_key, self.status.plan_key)
         shown: dict[str, Any] = {"lung": None if using["why"] else (yield from self.upkeep.lung_files())}
         shaped = "regions" in state.overlay and state.overlay["patient"] == state.trained.get("key")
