@@ -19,12 +19,16 @@ set(LIBRARY_SCRIPTS
   LungReconLib/__init__.py
   LungReconLib/anatomy/__init__.py
   LungReconLib/anatomy/branching.py
+  LungReconLib/anatomy/label_maps.py
   LungReconLib/anatomy/lung.py
   LungReconLib/anatomy/markups.py
   LungReconLib/anatomy/morphology.py
   LungReconLib/anatomy/phantom.py
+  LungReconLib/anatomy/reading.py
   LungReconLib/anatomy/segments.py
   LungReconLib/anatomy/sides.py
+  LungReconLib/anatomy/spaces.py
+  LungReconLib/anatomy/surfaces.py
   LungReconLib/anatomy/transforms.py
   LungReconLib/anatomy/volume.py
   LungReconLib/anatomy/writing.py
@@ -43,6 +47,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/mesh.py
   LungReconLib/core/messages.py
   LungReconLib/core/names.py
+  LungReconLib/core/pixels.py
   LungReconLib/core/progress.py
   LungReconLib/core/roles.py
   LungReconLib/core/settings.py
@@ -201,6 +206,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/workflow/evaluation.py
   LungReconLib/workflow/examples.py
   LungReconLib/workflow/hints.py
+  LungReconLib/workflow/importing.py
   LungReconLib/workflow/inspection.py
   LungReconLib/workflow/marking.py
   LungReconLib/workflow/model.py
@@ -218,6 +224,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/workflow/remote/outlines.py
   LungReconLib/workflow/remote/videos.py
   LungReconLib/workflow/report.py
+  LungReconLib/workflow/results.py
   LungReconLib/workflow/stills.py
   LungReconLib/workflow/training.py
   LungReconLib/workflow/truth.py

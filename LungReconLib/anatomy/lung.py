@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from LungReconLib.anatomy.morphology import closed, dilated, pieces, spread, without_holes
-from LungReconLib.anatomy.segments import Segment, Segmentation, read_segmentation
-from LungReconLib.anatomy.sides import check_named_sides, side_by_trachea, split_lungs
-from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, union
+from LungReconLib.anatomy.morphology import closed, pieces, spread, without_holes
+from LungReconLib.anatomy.reading import read_segmentation
+from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of
+from LungReconLib.anatomy.sides import check_named_sides, side_of, split_lungs
+from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, touches, union
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES
@@ -24,6 +25,8 @@ _WIDEST_VESSEL_STEPS = 5  # half the width of the widest vessel or bronchus that
 _FISSURE_STEPS = 4
 _MARGIN = _WIDEST_VESSEL_STEPS + 1
 _PLAUSIBLE_ML = (30, 8000)
+_MOST_NODULES = 500
+_TUMOR_WAY_OUT = "and that it is of this scan; or give it the role ignore."
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,16 @@ class Lung:
 
 
 def read_lung(
-    paths: Sequence[Path], side: str | None, roles: Mapping[str, str], titles: Mapping[str, str] | None = None
+    paths: Sequence[Path],
+    side: str | None,
+    roles: Mapping[str, str],
+    titles: Mapping[str, str] | None = None,
+    operated: bool = False,
 ) -> tuple[Lung, list[str]]:
-    """The lung of a CT, and the names of the segments that were not used. `titles` name nodules, by segment."""
+    """The lung of a CT, and the names of the segments that were not used.
+
+    `titles` name nodules, by segment. If there is any tumor, the `operated` lung must have one.
+    """
     segmentation = read_segmentation(paths, roles)
     if titles:
         segmentation = replace(
@@ -69,7 +79,16 @@ def read_lung(
                 f"no segment has the name or label value {segmentation.unmatched_roles[0]!r} that --role gives."
                 + _listing(segmentation.unused)
             )
-        return assemble(segmentation, side), segmentation.unused
+        lung = assemble(segmentation, side)
+        if not lung.nodules and (tumors := masks_of(segmentation.segments, ["tumor"])):
+            lobes = masks_of(segmentation.segments, LOBE_LABELS)
+            if not any(touches(tumor, lobe) for tumor in tumors for lobe in lobes):
+                raise InputError(f"the tumor lies outside the {lung.side} lung. Check --side, {_TUMOR_WAY_OUT}")
+            if operated:
+                raise InputError(
+                    f"the tumor lies in the other lung, not the {lung.side}. Check --side, {_TUMOR_WAY_OUT}"
+                )
+        return lung, segmentation.unused
 
 
 def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", "aligned", "c-arm"] = "ct") -> Lung:
@@ -86,12 +105,12 @@ def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", 
         return _only_or_operated(segmentation)
     own = [segment for segment in segments if segment.meaning.side in (None, side)]
     labels = _lobe_labels(own, side, may_split=frame != "c-arm")
-    if frame == "ct" and (found := side_by_trachea(labels, own)) not in (None, side):
+    found, sign = side_of(labels, own) if frame == "ct" else (None, "")
+    if found not in (None, side):
         raise InputError(
-            f"the lung lies to the {found} of the trachea, so it is not the {side} lung. "
-            "Correct --side, the names, or the image's orientation."
+            f"{sign}, so it is not the {side} lung. Correct --side, the names, or the image's orientation."
         )
-    trees = {role: union(masks) for role in TREES if (masks := _masks(own, role))}
+    trees = {role: union(masks) for role in TREES if (masks := masks_of(own, [role]))}
     nodules = _nodules([segment for segment in own if segment.meaning.role == "tumor"], labels)
     labels = _made_solid(labels, list(trees.values()), list(nodules.values()))
     lobes = tuple(lobe for lobe, label in LOBE_LABELS.items() if (labels.voxels == label).any())
@@ -101,10 +120,6 @@ def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", 
 def _listing(unused: Sequence[str]) -> str:
     more = f" and {len(unused) - 12} more" if len(unused) > 12 else ""
     return f" Segments without a role: {', '.join(unused[:12])}{more}." if unused else ""
-
-
-def _masks(segments: Sequence[Segment], role: str) -> list[Volume]:
-    return [segment.mask for segment in segments if segment.meaning.role == role]
 
 
 def _only_or_operated(segmentation: Segmentation) -> Lung:
@@ -117,13 +132,13 @@ def _only_or_operated(segmentation: Segmentation) -> Lung:
         except InputError as error:
             failure = failure or error
             continue
-        if side_by_trachea(labels, own) in (None, side):
+        if side_of(labels, own)[0] in (None, side):
             candidates[side] = labels
     if not candidates and failure:
         raise failure
     if len(candidates) == 2:
-        tumors = [piece for mask in _masks(segments, "tumor") for piece in _split(mask)]
-        candidates = {side: labels for side, labels in candidates.items() if any(_touches(t, labels) for t in tumors)}
+        tumors = [piece for mask in masks_of(segments, ["tumor"]) for piece in _split(mask)]
+        candidates = {side: labels for side, labels in candidates.items() if any(touches(t, labels) for t in tumors)}
     if len(candidates) != 1:
         raise InputError("the segments do not tell which lung is meant. Give --side right or --side left.")
     return assemble(segmentation, next(iter(candidates)))
@@ -162,21 +177,19 @@ def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True)
 
 
 def _split(mask: Volume) -> list[Volume]:
-    labels, _ = pieces(mask.voxels, diagonal=True)
+    labels, sizes = pieces(mask.voxels, diagonal=True)
+    if len(sizes) - 1 > _MOST_NODULES:
+        raise InputError(
+            f"the tumor is in {len(sizes) - 1:,} pieces, and the limit is {_MOST_NODULES}. Remove its islands."
+        )
     return [mask.within(box).holding(labels[box] == n) for n, box in enumerate(ndimage.find_objects(labels), 1)]
-
-
-def _touches(nodule: Volume, lung: Volume) -> bool:
-    steps = int(np.ceil(3 / nodule.spacing.min()))
-    near = nodule.padded(steps)
-    return bool(lung.at(near.holding(dilated(near.voxels, steps)).points()).any())
 
 
 def _nodules(segments: Sequence[Segment], lung: Volume) -> dict[str, Volume]:
     nodules: dict[str, Volume] = {}
     for title in dict.fromkeys(segment.title for segment in segments):
         found, name = _split(union([segment.mask for segment in segments if segment.title == title])), title or "tumor"
-        inside = sorted((nodule for nodule in found if _touches(nodule, lung)), key=Volume.volume_ml, reverse=True)
+        inside = sorted((nodule for nodule in found if touches(nodule, lung)), key=Volume.volume_ml, reverse=True)
         if len(inside) < len(found):
             log.warning(
                 "Left out %d of %d nodules of %s: outside this lung.", len(found) - len(inside), len(found), name

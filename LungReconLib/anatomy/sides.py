@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from LungReconLib.anatomy.morphology import eroded, pieces, spread
-from LungReconLib.anatomy.segments import Segment
+from LungReconLib.anatomy.segments import Segment, masks_of
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import LOBE_LABELS, SIDES
 
+IN_FRONT_MM = 10.0  # an upper lobe's centroid lies at least this far in front of its lower lobe's
+_LEAST_BOW = 0.05  # of a lung's width. Lungs have 0.1 to 0.4
 _MIN_APART_MM = 70  # between the centroids of two lungs, from left to right; lobes of one lung lie much closer
 
 
@@ -32,9 +35,25 @@ def split_lungs(lungs: Volume) -> dict[str, Volume] | None:
     return None
 
 
-def side_by_trachea(lung: Volume, segments: Sequence[Segment]) -> str | None:
-    """The side on which a lung lies, going by the airways beside its upper third. None if they do not tell."""
-    airways = [segment.mask.points(2) for segment in segments if segment.meaning.role == "airways"]
+def side_of(lung: Volume, segments: Sequence[Segment]) -> tuple[str | None, str]:
+    """The side on which a lung lies, if anything tells it, and that as a sentence."""
+    if side := _side_by_trachea(lung, segments):
+        return side, f"the lung lies to the {side} of the trachea"
+    return (side := side_by_shape(lung.points(4))), f"the lung curves as a {side} lung does"
+
+
+def side_by_shape(inside: Array) -> str | None:
+    """In axial section a lung is a crescent around the mediastinum: its middle lies further out than its ends."""
+    if len(inside) < 100 or not inside.std(axis=0).all():
+        return None
+    x, y, z = ((inside - inside.mean(axis=0)) / inside.std(axis=0)).T
+    bow = -np.linalg.lstsq(np.column_stack([y * y, y * z, z * z, y, z, 1 + 0 * y]), x)[0][0]
+    return None if abs(bow) < _LEAST_BOW else SIDES[int(bow < 0)]
+
+
+def _side_by_trachea(lung: Volume, segments: Sequence[Segment]) -> str | None:
+    """Going by the airways beside its upper third."""
+    airways = [mask.points(2) for mask in masks_of(segments, ["airways"])]
     if not airways:
         return None
     points, inside = np.concatenate(airways), lung.points(4)

@@ -1,11 +1,14 @@
 """Slicer's transform files."""
 
+import re
+import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from LungReconLib.core.errors import InputError, reading
+from LungReconLib.core.errors import TEXT_BYTES, InputError, reading
 from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine
 
@@ -15,8 +18,8 @@ def read_transform(path: Path) -> Array:
 
     ITK files hold the opposite direction, which resampling needs, and hold it in LPS.
     """
-    with reading(path, "a linear transform as Slicer saves it (.tfm or .h5)", RuntimeError):
-        transform = sitk.ReadTransform(str(path))
+    with reading(path, "a linear transform as Slicer saves it (.tfm or .h5)", RuntimeError, most_bytes=TEXT_BYTES):
+        transform = _read(path)
         if transform.GetDimension() != 3 or not transform.IsLinear():
             raise ValueError("it is not a linear transform in three dimensions")
         origin, *ends = (np.array(transform.TransformPoint(point)) for point in np.eye(4, 3, -1).tolist())
@@ -24,6 +27,17 @@ def read_transform(path: Path) -> Array:
     if not np.allclose(linear @ linear.T, np.eye(3), atol=0.1) or np.linalg.det(linear) < 0:
         raise InputError(f"{path}: scales or mirrors the scan. Give a rigid transform, such as one of the spine.")
     return LPS_TO_RAS @ np.linalg.inv(affine(linear, origin)) @ LPS_TO_RAS
+
+
+def _read(path: Path) -> sitk.Transform:
+    """From a copy, because ITK wants a suffix in lower case, and passes over numbers that it cannot read."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(shutil.copyfile(path, Path(folder, "transform" + path.suffix.lower())))
+        if copy.suffix in (".tfm", ".txt"):
+            copy.write_text(text := path.read_text(encoding="utf-8-sig"), encoding="utf-8")
+            if len([np.array(x.split(), float) for x in re.findall(r"Parameters:(.*)", text)]) < 2:
+                raise ValueError("it is cut short")
+        return sitk.ReadTransform(str(copy))
 
 
 def write_transform(path: Path, matrix: Array) -> None:

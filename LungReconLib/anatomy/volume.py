@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
+from LungReconLib.anatomy.morphology import dilated
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, affine, transformed
 
 MAX_VOXELS = 2**30
+_MOST_MM3 = 600 * 600 * 2000
 Box = tuple[slice, ...]
 
 
@@ -107,8 +109,8 @@ def grid_around(masks: Sequence[Volume], spacing: Array | None = None) -> Volume
     corners = transformed(np.linalg.inv(lattice), np.concatenate([mask.corners() for mask in masks]))
     low, high = np.ceil(corners.min(axis=0)), np.floor(corners.max(axis=0))
     shape = np.maximum(high - low + 1, 1)
-    if shape.prod() > MAX_VOXELS:
-        raise InputError("the segments lie too far apart for one chest. Give segments of one scan, in millimetres.")
+    if shape.prod() > MAX_VOXELS or shape.prod() * abs(np.linalg.det(lattice)) > _MOST_MM3:
+        raise InputError("the segments span too much for one body. Give segments of one scan, in millimetres.")
     return Volume(np.zeros(shape.astype(int), bool), lattice @ affine(np.eye(3), low), finest.scan_centre)
 
 
@@ -130,6 +132,13 @@ def paint(grid: Volume, mask: Volume, value: int = 1) -> None:
         )
         covered = sampled > 127
     np.copyto(part.voxels, part.voxels.dtype.type(value), where=covered)
+
+
+def touches(nodule: Volume, lung: Volume) -> bool:
+    """To within 3 mm."""
+    steps = int(np.ceil(3 / nodule.spacing.min()))
+    near = nodule.padded(steps)
+    return bool(lung.at(near.holding(dilated(near.voxels, steps)).points()).any())
 
 
 def union(masks: Sequence[Volume], grid: Volume | None = None) -> Volume:

@@ -52,4 +52,7 @@ def write_scan(path: Path, scan: Volume) -> None:
 
 def _write(path: Path, image: sitk.Image) -> None:
     with replacing(path) as aside:
-        sitk.WriteImage(image, str(aside), useCompression=True, compressionLevel=1)
+        try:
+            sitk.WriteImage(image, str(aside), useCompression=True, compressionLevel=1)
+        except RuntimeError as error:
+            raise OSError(f"{path} could not be written") from error

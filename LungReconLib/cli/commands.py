@@ -69,16 +69,16 @@ def train(args: Namespace, progress: Progress) -> None:
 
 def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.scope.calibration import read_scope
-    from LungReconLib.workflow import estimation
+    from LungReconLib.workflow import estimation, results
     from LungReconLib.workflow.patient import load_patient
     from LungReconLib.workflow.videos import Course
 
     scope, course = read_scope(args.scope) if args.scope else None, Course(args.live, args.pin, args.resection)
     frames = estimation.Frames(args.input, args.masks, scope, args.landmarks, course)
     drawn = not args.no_overlay
-    outputs = estimation.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
+    outputs = results.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
     answered, count = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)
-    print(f"Answered {answered} of {count} frames: {args.output / estimation.ESTIMATES}")
+    print(f"Answered {answered} of {count} frames: {args.output / results.ESTIMATES}")
 
 
 def _download(args: Namespace) -> None:

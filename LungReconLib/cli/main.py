@@ -1,7 +1,9 @@
 """The entry point. Results go to files or standard output; progress and messages go to standard error."""
 
 import gc
+import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +12,8 @@ from tqdm import tqdm
 
 from LungReconLib.cli.arguments import parser
 from LungReconLib.cli.commands import COMMANDS
-from LungReconLib.core.errors import InputError
+from LungReconLib.cli.tables import printable
+from LungReconLib.core.errors import InputError, system_fault
 from LungReconLib.core.progress import Step
 
 
@@ -22,7 +25,7 @@ class _Terminal(logging.Handler):
         self._bar: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(record.getMessage(), sys.stderr)
+        tqdm.write(printable(record.getMessage()), sys.stderr)
 
     def show(self, step: Step) -> None:
         if self._bar is None or step.done == 0:
@@ -48,20 +51,23 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except InputError as error:
         message, status = str(error), 2
-    except OSError as error:
-        message, status = f"{error}. Check the disk's free space and the folder's permissions.", 1
+    except (OSError, MemoryError) as error:
+        message, status = system_fault(error), 1
     except KeyboardInterrupt:
         message, status = "interrupted. Earlier results are unchanged.", 130
     finally:
         terminal.end_bar()
         log.removeHandler(terminal)
-    print(f"lungrecon {args.command}: {message}", file=sys.stderr)
+    print(f"lungrecon {args.command}: {printable(message)}", file=sys.stderr)
     return status
 
 
 def run() -> None:
     # Importing torch makes a million lasting objects. Sweeping them, meanwhile and at exit, takes most of a second.
     gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as after Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may be in a script that this terminal lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = main()
     gc.freeze()
     sys.exit(status)

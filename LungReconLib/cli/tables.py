@@ -1,14 +1,20 @@
 """Results as text."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
 
+def printable(text: str) -> str:
+    """Names come from files, and a terminal would obey control characters in them."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
 def plain(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
-    return "\n".join(lines)
+    return printable("\n".join(lines))
 
 
 def anatomy(found: Mapping[str, Any]) -> str:
@@ -17,7 +23,7 @@ def anatomy(found: Mapping[str, Any]) -> str:
         for name, structure in found["structures"].items()
     ]
     unused = f"\nNot used: {', '.join(found['unused'])}" if found["unused"] else ""
-    return plain([[f"{found['side'].capitalize()} lung", "ml", "R", "A", "S"], *rows]) + unused
+    return plain([[f"{found['side'].capitalize()} lung", "ml", "R", "A", "S"], *rows]) + printable(unused)
 
 
 def model(report: Mapping[str, Any]) -> str:
@@ -28,7 +34,7 @@ def model(report: Mapping[str, Any]) -> str:
             fit, cut = max(pair["fit_mm"].values()), "yes" if pair["cut_off"] else "no"
             pairs.append([pair["name"], pair["aligned_by"], cut, f"{pair['remaining_volume']:.0%}", f"{fit:.2f}"])
         else:
-            left_out.append(f"Left out {pair['name']}: {pair['reason']}")
+            left_out.append(printable(f"Left out {pair['name']}: {pair['reason']}"))
     errors = [["Leave-one-out error, mm", "vertices", "no collapse", "mean", "best components"]]
     variance = [["Variance explained by components", *(f"1-{n}" if n > 1 else "1" for n in range(1, 7))]]
     for layout, fit in report["layouts"].items():

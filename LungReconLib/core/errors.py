@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 from pathlib import Path
 
-_PARSING_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError)
+_PARSING_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError, MemoryError)
+TEXT_BYTES = 2**20  # the most of a calibration, a view or a transform
 
 
 class InputError(Exception):
@@ -12,12 +14,14 @@ class InputError(Exception):
 
 
 @contextmanager
-def reading(path: Path, expected: str, *library_errors: type[Exception]) -> Iterator[None]:
+def reading(path: Path, expected: str, *library_errors: type[Exception], most_bytes: float = inf) -> Iterator[None]:
     """Turns whatever a parser raises on a wrong or damaged file into a message that names the file."""
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Check the path.")
     caught: tuple[type[Exception], ...] = (*_PARSING_ERRORS, *library_errors)
     try:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. Check the path.")
+        if path.stat().st_size > most_bytes:
+            raise ValueError(f"it is past the limit of {most_bytes / 2**20:,.0f} MB")
         yield
     except caught as error:
         lines = str(error.__cause__ or error).strip().splitlines() or [type(error).__name__]
@@ -32,3 +36,9 @@ def concerning(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{subject}: {error}") from error
+
+
+def system_fault(error: OSError | MemoryError) -> str:
+    if isinstance(error, MemoryError):
+        return "the memory ran out. Close other programs, and try again. Earlier results are unchanged."
+    return f"{error}. Check the disk's free space and the folder's permissions. Earlier results are unchanged."

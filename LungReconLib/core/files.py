@@ -25,6 +25,11 @@ def write_json(path: Path, content: Any) -> None:
         aside.write_text(json.dumps(content, indent=1, allow_nan=False) + "\n", encoding="utf-8")
 
 
+def json_in_any_case(path: Path) -> Any:
+    """With its keys in lower case: an optional key that was typed otherwise would be passed over without a word."""
+    return json.loads(path.read_bytes(), object_pairs_hook=lambda pairs: {k.strip().lower(): v for k, v in pairs})
+
+
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in order, without the hidden ones that file managers leave."""
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))

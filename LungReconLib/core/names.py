@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 _ROLE_WORDS = {
-    "tumor": "tumor tumors tumour tumours nodule nodules lesion lesions mass neoplasm",
+    "tumor": "tumor tumors tumour tumours nodule nodules lesion lesions mass neoplasm gtv",
     "arteries": "artery arteries arterial",
     "veins": "vein veins venous",
     "vessels": "vessel vessels vesselmask vascular vasculature",
@@ -30,6 +30,7 @@ _SHORT = {
 # Lung CT Analyzer divides each lung by density; together the classes are the lung.
 _DENSITY_CLASSES = {"emphysema", "inflated", "infiltration", "collapsed"}
 _FILLERS = {"of", "the", "and", "lobe", "pulmonary", "blood", "tree", "main", "mask", "label", "seg", "segmentation"}
+_FILLERS |= {"mesh", "model", "surface", "lps", "ras"}
 
 
 @dataclass(frozen=True)

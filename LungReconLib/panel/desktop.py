@@ -101,7 +101,7 @@ def _loaded(load: Callable[[str], Node], path: Path) -> Node:
     try:
         return load(str(path.absolute()))
     except RuntimeError as error:
-        raise InputError(f"{path}: Slicer cannot load it. Give a .seg.nrrd, or a NRRD or NIfTI label map.") from error
+        raise InputError(f"{path}: Slicer cannot load it. It may be damaged or cut short; save it again.") from error
 
 
 def load_segmentation(path: Path) -> Node:

@@ -14,6 +14,7 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
 from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.pixels import eight_bit
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES, role_title
 
 Node = Any
@@ -109,7 +110,7 @@ def frame_of(node: Node) -> Array:
     if pixels.dtype != np.uint8:
         if pixels.dtype != np.uint16:
             raise InputError(f"{node.GetName()}: has {pixels.dtype} pixels. Choose an 8-bit or 16-bit picture.")
-        pixels = (pixels // 257).astype(np.uint8)
+        pixels = eight_bit(pixels[..., :3])
     return pixels[..., :3].copy() if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
 

@@ -1,14 +1,15 @@
 """The scope's calibration and the planned view, as files."""
 
-import json
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from LungReconLib.core.camera import Scope, View
-from LungReconLib.core.errors import InputError, concerning, reading
-from LungReconLib.core.files import replacing, write_json
+from LungReconLib.core.errors import TEXT_BYTES, InputError, concerning, reading
+from LungReconLib.core.files import json_in_any_case, replacing, write_json
 from LungReconLib.core.geometry import Array
 
 MAX_PIXELS = 2**26
@@ -17,11 +18,16 @@ _RIM, _MADE_BY = "field_circle", "lungrecon"
 
 
 def read_scope(path: Path) -> Scope:
-    with reading(path, f"OpenCV's YAML, XML or JSON with {', '.join(_KEYS)}", cv2.error, SystemError):
-        storage = cv2.FileStorage(path.read_text(encoding="utf-8-sig"), cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        width, height, matrix, distortion = (_numbers(storage.getNode(key), key) for key in _KEYS)
-        rim = None if storage.getNode(_RIM).empty() else _numbers(storage.getNode(_RIM), _RIM).reshape(3)
+    with reading(path, f"OpenCV's YAML, XML or JSON with {', '.join(_KEYS)}", most_bytes=TEXT_BYTES):
+        storage = _parsed(path.read_text(encoding="utf-8-sig"))
+        nodes = {key.strip().lower(): storage.getNode(key) for key in storage.root().keys()}  # noqa: SIM118
+        width, height, matrix, distortion = (_numbers(nodes[key], key) for key in _KEYS)
+        rim = _numbers(nodes[_RIM], _RIM).reshape(3) if _RIM in nodes else None
         scope = Scope(int(width[0]), int(height[0]), matrix.reshape(3, 3), distortion, rim)
+        # As OpenCV's sample program and ROS mark it.
+        model = nodes["distortion_model"].string().lower() if "distortion_model" in nodes else ""
+        if model in ("equidistant", "fisheye") or ("fisheye_model" in nodes and nodes["fisheye_model"].real()):
+            raise InputError(f"{path}: is of the fisheye model. Calibrate with OpenCV's usual one, as LungRecon does.")
     (fx, skew, cx), (_, fy, cy), last_row = scope.matrix
     if min(scope.width, scope.height) < 16 or scope.width * scope.height > MAX_PIXELS:
         raise InputError(f"{path}: the picture size must be from 16×16 to {MAX_PIXELS:,} pixels.")
@@ -29,7 +35,17 @@ def read_scope(path: Path) -> Scope:
         raise InputError(f"{path}: camera_matrix must be [fx 0 cx; 0 fy cy; 0 0 1], with (cx, cy) in the picture.")
     if len(distortion) not in (4, 5, 8, 12, 14):
         raise InputError(f"{path}: distortion_coefficients must be OpenCV's 4, 5, 8, 12 or 14 numbers.")
+    if np.abs(distortion[2:4]).max() > 0.5:
+        raise InputError(f"{path}: no lens has that tangential distortion. Write k1, k2, p1, p2, with decimal points.")
     return scope
+
+
+def _parsed(text: str) -> cv2.FileStorage:
+    try:
+        return cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+    except (cv2.error, SystemError) as error:
+        where = re.search(r"\((\d+)\): (.*)'", str(error.__cause__ or error))
+        raise ValueError(f"line {where[1]}: {where[2]}" if where else "it is in none of these forms") from None
 
 
 def _numbers(node: cv2.FileNode, key: str) -> Array:
@@ -40,9 +56,9 @@ def _numbers(node: cv2.FileNode, key: str) -> Array:
         return _numbers(node.getNode("data"), key)
     if node.isSeq():
         return np.concatenate([_numbers(node.at(n), key) for n in range(node.size())])
-    if node.isString() or not np.isfinite(node.real()):
-        raise ValueError(f"{key} holds something that is not a number")
-    return np.array([node.real()])
+    with suppress(ValueError):
+        return np.asarray_chkfinite([node.string() if node.isString() else node.real()], float)
+    raise ValueError(f"{key} holds something that is not a number")
 
 
 def is_our_scope(path: Path) -> bool:
@@ -64,8 +80,8 @@ def write_scope(path: Path, scope: Scope, **figures: float) -> None:
 
 
 def read_view(path: Path) -> View:
-    with reading(path, 'JSON with "position", "focal_point" and "view_up" in RAS'):
-        content = json.loads(path.read_bytes())
+    with reading(path, 'JSON with "position", "focal_point" and "view_up" in RAS', most_bytes=TEXT_BYTES):
+        content = json_in_any_case(path)
         with concerning(path):
             return View.from_json(content)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
-from LungReconLib.scope.pictures import is_picture, pictures_in, read_frame
+from LungReconLib.scope.pictures import is_picture, masks_for, pictures_in, read_frame
 from LungReconLib.scope.video import Video, frame_name, is_video
 
 log = logging.getLogger(__name__)
@@ -48,9 +48,13 @@ class Footage:
 
     def masks_in(self, folder: Path | None) -> dict[str, Path]:
         """By the name of their frame."""
-        masks, names = pictures_in(folder) if folder else {}, set(self.names)
+        if folder is None:
+            return {}
         if self.video:
-            masks = {frame_name(int(name)): path for name, path in masks.items() if name.isdecimal()}
-        if folder and not masks.keys() & names:
+            numbered = {int(name): path for name, path in pictures_in(folder).items() if name.isdecimal()}
+            masks = {frame_name(index): path for index, path in numbered.items() if index < len(self.names)}
+        else:
+            masks = masks_for(self.names, folder)
+        if not masks:
             raise InputError(f"{folder}: no mask is named like a frame. Name one {self.names[0]}.png, say.")
-        return {name: path for name, path in masks.items() if name in names}
+        return masks

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from LungReconLib.core.errors import InputError, reading
+from LungReconLib.core.errors import TEXT_BYTES, InputError, reading
 from LungReconLib.core.landmark import MOST_LANDMARKS, Landmark
 
 _FORM = '[{"name": "tip", "ct": [R, A, S], "frames": {"000": [x, y]}}]'
@@ -14,10 +14,10 @@ _FORM = '[{"name": "tip", "ct": [R, A, S], "frames": {"000": [x, y]}}]'
 def read_landmarks(path: Path) -> dict[str, list[Landmark]]:
     """By frame."""
     found: dict[str, list[Landmark]] = {}
-    with reading(path, f"JSON like {_FORM}"):
+    with reading(path, f"JSON like {_FORM}", most_bytes=64 * TEXT_BYTES):
         content = json.loads(path.read_bytes())
         for n, entry in enumerate([content] if isinstance(content, dict) else content, 1):
-            name, position = str(entry.get("name", f"landmark {n}")), np.array(entry["ct"], float).reshape(3)
+            name, position = str(entry.get("name") or f"landmark {n}"), np.array(entry["ct"], float).reshape(3)
             for frame, pixel in entry["frames"].items():
                 found.setdefault(frame, []).append(Landmark(name, position, np.array(pixel, float).reshape(2)))
                 if not np.isfinite([*position, *found[frame][-1].pixel]).all():

@@ -1,27 +1,31 @@
 """Frames and their masks, as files."""
 
+import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import replacing, visible
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.pixels import eight_bit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.scope.calibration import MAX_PIXELS
 from LungReconLib.scope.field import lit_part
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
+_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURE = "LungRecon"
 _MASK_VALUES = (WALL, *LOBE_LABELS.values(), IGNORED, OUTSIDE_FIELD)
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES
+    return path.suffix.lower() in _SUFFIXES and not path.is_dir()
 
 
 def pictures_in(path: Path) -> dict[str, Path]:
@@ -35,26 +39,55 @@ def pictures_in(path: Path) -> dict[str, Path]:
     return named
 
 
+def masks_for(frames: Iterable[str], folder: Path) -> dict[str, Path]:
+    """By their frames' names, whatever another system has made of letter case and accents."""
+
+    def plain(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()
+
+    masks, names = pictures_in(folder), list(frames)
+    alike = {plain(name): masks[name] for name in masks.keys() - set(names)}
+    return {name: mask for name in names if (mask := masks.get(name) or alike.get(plain(name)))}
+
+
 @contextmanager
-def _opened(path: Path, expected: str) -> Iterator[Image.Image]:
-    with reading(path, expected, SyntaxError, Image.DecompressionBombError), Image.open(path) as image:
+def _opened(path: Path, expected: str) -> Iterator[ImageFile.ImageFile]:
+    faults = SyntaxError, Image.DecompressionBombError, cv2.error
+    with reading(path, expected, *faults), Image.open(path, formats=_FORMATS) as image:
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(f"{image.width}×{image.height} pixels is past the limit of {MAX_PIXELS:,}")
-        yield ImageOps.exif_transpose(image)
+        yield image
 
 
 def read_frame(path: Path) -> Array:
     with _opened(path, "a PNG, JPEG, BMP, TIFF or WebP picture") as image:
-        if image.mode.startswith("I"):  # Pillow would clip 16-bit grey
-            image = Image.fromarray((np.asarray(image) // 257).astype(np.uint8))
-        return np.array(image.convert("RGB"))
+        if image.mode == "F":
+            raise ValueError("its pixels are floating-point numbers, of unknown range")
+        deep = image.mode.startswith("I") or ";16" in str(image.tile)
+        ImageOps.exif_transpose(image, in_place=True)
+        if deep:  # Pillow would clip grey, and keep only the high byte of colour
+            return eight_bit(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB))
+        if not image.has_transparency_data:
+            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+        pixels = np.array(image.convert("RGBA"))
+        return pixels[..., :3] * (pixels[..., 3:] >= min(pixels[..., 3].max(), 1))  # what is clear is outside the field
 
 
 def read_mask(path: Path, frame: Array) -> Array:
     with _opened(path, "an 8-bit PNG mask") as image:
-        mask = np.array(image if image.mode in ("L", "P") or image.mode.startswith("I") else image.convert("L"))
+        ImageOps.exif_transpose(image, in_place=True)
+        values = image.mode in ("L", "F") or image.mode.startswith("I") or (image.mode == "P" and not _in_greys(image))
+        mask = np.array(image if values else image.convert("RGBA").convert("L"))
     with concerning(path):
         return checked_mask(mask, frame)
+
+
+def _in_greys(image: Image.Image) -> bool:
+    """Labelling tools put a mask's values in the palette's indices, and PNG optimisers put them in its colours."""
+    used = np.reshape(image.getpalette() or (), (-1, 3))[np.flatnonzero(image.histogram())]
+    return bool(
+        np.isin(used, _MASK_VALUES).all() and not np.ptp(used, axis=1).any() and len(np.unique(used)) == len(used)
+    )
 
 
 def checked_mask(mask: Array, frame: Array) -> Array:
@@ -98,16 +131,19 @@ def _signature(picture: Array) -> str:
     return str(zlib.crc32(picture.tobytes()))
 
 
+def examples_in(folder: Path) -> dict[str, tuple[Path, Path]]:
+    """By name: each frame of `frames/` that has a mask in `masks/`, and that mask."""
+    if not all((folder / kind).is_dir() for kind in ("frames", "masks")):
+        return {}
+    frames = pictures_in(folder / "frames")
+    return {name: (frames[name], mask) for name, mask in masks_for(frames, folder / "masks").items()}
+
+
 def example_files(folder: Path) -> list[tuple[Path, Path]]:
     """Each frame that has a mask, wherever in the tree `frames/` lies beside `masks/`."""
     with reading(folder, "a folder"):
-        folders = sorted(
-            masks for masks in folder.rglob("masks") if masks.is_dir() and (masks.parent / "frames").is_dir()
-        )
-    found = []
-    for masks in folders:
-        frames = pictures_in(masks.parent / "frames")
-        found += [(frames[name], mask) for name, mask in pictures_in(masks).items() if name in frames]
+        folders = sorted(folder.rglob("masks"))
+    found = [pair for masks in folders for pair in examples_in(masks.parent).values()]
     if not found:
         raise InputError(f"{folder}: holds no example. Put frames in frames/, and masks named like them in masks/.")
     return found

@@ -27,6 +27,22 @@ def share_inside(inflated: Lung, collapsed_points: Array) -> float:
     return float(chest.at(collapsed_points).mean())
 
 
+def check_direction(inflated: Lung, collapsed: Lung, to_ct: Array) -> None:
+    """`collapsed` has been moved by the transform. The wrong way round, a small one leaves it in the chest."""
+    readings = collapsed, collapsed.moved(np.linalg.inv(to_ct @ to_ct))
+    given, inverse = (share_inside(inflated, lung.labels.points(4)) for lung in readings)
+    backwards = inverse > given + 0.05
+    if all("airways" in lung.trees for lung in (inflated, collapsed)):
+        airways = KDTree(inflated.trees["airways"].points(), balanced_tree=False, compact_nodes=False)
+        samples = (lung.trees["airways"].points() for lung in readings)
+        given, inverse = (np.percentile(airways.query(x[:: len(x) // 200 + 1], eps=0.1)[0], 75) for x in samples)
+        backwards = given > 2 * inverse + _MATCH_MM or (backwards and given > inverse)
+    if backwards:
+        raise InputError(
+            "the transform is the wrong way round: its inverse puts the cone-beam CT on the CT. Invert it in Slicer."
+        )
+
+
 def align_on_airways(inflated: Lung, collapsed: Lung) -> Array:
     """The rigid transform from the collapsed lung's frame to the inflated one's."""
     _central(inflated, "CT")  # only as a check: the cone-beam CT's airways may match any part of the CT's

@@ -3,14 +3,17 @@
 from itertools import permutations
 
 import numpy as np
+from scipy.spatial import ConvexHull, KDTree
 
 from LungReconLib.anatomy.lung import Lung
+from LungReconLib.anatomy.sides import IN_FRONT_MM
 from LungReconLib.core.roles import lobes_of
 
 Parts = dict[str, tuple[str, ...]]  # a surface's name, and the lobes that it encloses
 
 # From fine to coarse, with the vertices of each surface. The paper's two have 402 vertices and 796 triangles in all.
 VERTICES = {"lobes": 402, "paper": 201, "lung": 402}
+_MOST_HOLLOW_MM = 16.0  # ribs and fissures dent a whole lung by about a centimetre
 
 
 def parts_of(lung: Lung, layout: str) -> Parts | None:
@@ -36,9 +39,21 @@ def misplaced_lobe(lung: Lung) -> str | None:
     for lobe in ("upper", "lower"):
         if lobe not in lung.lobes:
             return f"the {lobe} lobe is missing"
-    height = {lobe: lung.mask(lobe).centroid()[2] for lobe in lung.lobes}
-    highest = max(height, key=height.__getitem__)
-    return None if highest == "upper" else f"the {highest} lobe lies above the upper lobe"
+    centres = {lobe: lung.mask(lobe).centroid() for lobe in lung.lobes}
+    if (highest := max(centres, key=lambda lobe: centres[lobe][2])) != "upper":
+        return f"the {highest} lobe lies above the upper lobe"
+    if centres["lower"][1] > centres["upper"][1] + IN_FRONT_MM:
+        return "the lower lobe lies in front of the upper lobe, as if the scan were back to front"
+    if lung.side == "right" and "middle" not in lung.lobes and _hollow_mm(lung) > _MOST_HOLLOW_MM:
+        return "the middle lobe is missing, and leaves a gap under the ribs"
+    return None
+
+
+def _hollow_mm(lung: Lung) -> float:
+    """How far a right lung falls short of its convex hull, where it faces the ribs."""
+    hull = ConvexHull(points := lung.labels.points(2))
+    facing = (hull.equations[:, 0] > 0) & (hull.equations[:, 2] > -0.3)
+    return float(KDTree(points).query(points[hull.simplices[facing]].mean(axis=1))[0].max())
 
 
 def unlike_lobes(inflated: Lung, collapsed: Lung) -> str | None:

@@ -8,8 +8,9 @@ import numpy as np
 from LungReconLib.anatomy.lung import Lung
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh, joined
+from LungReconLib.core.progress import even_share
 
-MOST_COMPONENTS = 20
+MOST_COMPONENTS, _MOST_LEFT_OUT = 20, 64
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,31 @@ class LeaveOneOut:
     components_mm: float  # with the best weights for the components: what the model could do at most
 
 
-def fit_model(lungs: Sequence[Surfaces], displacements: Sequence[Array]) -> tuple[ShapeModel, list[LeaveOneOut]]:
-    template = _mean_lung(lungs)
-    fields = np.array([carried(field, lung, template) for lung, field in zip(lungs, displacements)])
-    flat = fields.reshape(len(fields), -1)
-    products = flat @ flat.T
-    errors = []
-    for left_out, (lung, truth) in enumerate(zip(lungs, displacements)):
+def fit_model(lungs: Sequence[Surfaces], displacements: Sequence[Array]) -> ShapeModel:
+    template, fields, products = _on_mean_lung(lungs, displacements)
+    return ShapeModel(template, *_principal_modes(fields, products))
+
+
+def leave_one_out(lungs: Sequence[Surfaces], displacements: Sequence[Array]) -> dict[int, LeaveOneOut]:
+    """By the pair's place. Each takes as long as a model does, so of a large cohort an even share is left out."""
+    (template, fields, products), errors = _on_mean_lung(lungs, displacements), {}
+    for left_out in even_share(range(len(lungs)), _MOST_LEFT_OUT):
+        lung, truth = lungs[left_out], displacements[left_out]
         others = np.delete(np.arange(len(lungs)), left_out)
         modes, _ = _principal_modes(fields[others], products[np.ix_(others, others)])
         mean, *_ = modes = carried(modes, template, lung)
         components = modes[1:].reshape(len(modes) - 1, truth.size).T
         best = mean + (components @ np.linalg.lstsq(components, (truth - mean).ravel())[0]).reshape(-1, 3)
-        errors.append(LeaveOneOut(*(float(np.linalg.norm(truth - x, axis=1).mean()) for x in (0, mean, best))))
-    return ShapeModel(template, *_principal_modes(fields, products)), errors
+        errors[left_out] = LeaveOneOut(*(float(np.linalg.norm(truth - x, axis=1).mean()) for x in (0, mean, best)))
+    return errors
+
+
+def _on_mean_lung(lungs: Sequence[Surfaces], displacements: Sequence[Array]) -> tuple[Surfaces, Array, Array]:
+    """That lung, the displacements as it would have them, and their inner products."""
+    template = _mean_lung(lungs)
+    fields = np.array([carried(field, lung, template) for lung, field in zip(lungs, displacements)])
+    flat = fields.reshape(len(fields), -1)
+    return template, fields, flat @ flat.T
 
 
 def _mean_lung(lungs: Sequence[Surfaces]) -> Surfaces:

@@ -21,7 +21,7 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.shape.model import Surfaces
 
 FORMAT_VERSION = 1
-_MOST_BYTES = 2**31
+_MOST_BYTES = 2**30
 _MADE_BY = {"model": "lungrecon build-model", "patient": "lungrecon train"}
 
 
@@ -62,12 +62,16 @@ def save(path: Path, kind: str, archive: Archive) -> None:
             file.writestr(zipfile.ZipInfo("weights.safetensors"), archive.weights)
 
 
+def _check_size(file: zipfile.ZipFile) -> None:
+    if sum(member.file_size for member in file.infolist()) > _MOST_BYTES:
+        raise ValueError("it unpacks to more than 1 GB")
+
+
 @contextmanager
 def _opened(path: Path, kind: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, Any]]]:
     expected = f"the file that `{_MADE_BY[kind]}` wrote"
     with reading(path, expected, zipfile.BadZipFile, zlib.error, RuntimeError), zipfile.ZipFile(path) as file:
-        if sum(member.file_size for member in file.infolist()) > _MOST_BYTES:
-            raise ValueError("it unpacks to more than 2 GB")
+        _check_size(file)
         manifest = json.loads(file.read("manifest.json"))
         if manifest["format"] != f"lungrecon {kind}":
             raise ValueError(f"it is a {manifest['format']}, not a {kind}")
@@ -83,6 +87,7 @@ def loading(path: Path, kind: str) -> Iterator[Archive]:
                 f"{path}: was written by LungRecon {manifest['program']}, which is newer. Update LungRecon."
             )
         with np.load(io.BytesIO(file.read("arrays.npz")), allow_pickle=False) as arrays:
+            _check_size(arrays.zip)
             weights = file.read("weights.safetensors") if "weights.safetensors" in file.namelist() else b""
             yield Archive(manifest, dict(arrays), weights)
 

@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from LungReconLib.core.errors import InputError, concerning
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.rendering.coverage import coverage_picture
 from LungReconLib.scope.calibration import is_our_scope, write_scope
 from LungReconLib.scope.chessboard import Board, Calibrated, calibrated, sighting
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.pictures import is_our_picture, write_picture
-from LungReconLib.workflow.outputs import beside, claim
+from LungReconLib.workflow.outputs import beside, writing
 
 _MOST_FRAMES = 120  # of more, an even share is looked at
 _GOOD_COVERAGE = 0.6
@@ -19,8 +20,16 @@ _GOOD_COVERAGE = 0.6
 
 def calibrate(source: Path, board: Board, output: Path, progress: Progress = silent) -> list[str]:
     """Returns what there is to say of it. A picture of its coverage is written beside it."""
-    claim(output, is_our_scope)
-    claim(picture_file := beside(output, ".coverage.png"), is_our_picture)
+    coverage = beside(output, ".coverage.png")
+    with writing({output: is_our_scope, coverage: is_our_picture}) as (scope_file, coverage_file):
+        result, missed, picture = _calibrated_from(source, board, progress)
+        write_scope(scope_file, result.scope, rms_error_px=result.error_px, coverage=result.coverage)
+        write_picture(coverage_file, picture, signed=True)
+    return [*_report(result, missed), f"Where it has been: {coverage}"]
+
+
+def _calibrated_from(source: Path, board: Board, progress: Progress) -> tuple[Calibrated, list[str], Array]:
+    """With the frames that show no board, and a picture of where the others do."""
     footage, sightings, missed, size = Footage(source), {}, [], None
     names = even_share(footage.names, _MOST_FRAMES)
     for name, frame in counted(footage.frames(names), len(names), "Finding the board", progress):
@@ -32,10 +41,7 @@ def calibrate(source: Path, board: Board, output: Path, progress: Progress = sil
             missed.append(name)
     with concerning(source):
         result = calibrated(sightings, board, *(size or (0, 0)))
-    picture = coverage_picture([sightings[name] for name in result.errors_px], result.scope.width)
-    write_scope(output, result.scope, rms_error_px=result.error_px, coverage=result.coverage)
-    write_picture(picture_file, picture, signed=True)
-    return [*_report(result, missed), f"Where it has been: {picture_file}"]
+    return result, missed, coverage_picture([sightings[name] for name in result.errors_px], result.scope.width)
 
 
 def _report(result: Calibrated, missed: list[str]) -> list[str]:

@@ -12,18 +12,18 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from LungReconLib import PROGRAM
-from LungReconLib.anatomy.segments import is_volume_file
+from LungReconLib.anatomy.reading import is_segmentation_file
 from LungReconLib.core.errors import InputError, reading
 from LungReconLib.core.files import visible, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.shape.cohort import correspond, typical_templates, vertex_displacements
 from LungReconLib.shape.layouts import VERTICES, misplaced_lobe, parts_of
-from LungReconLib.shape.model import LeaveOneOut, ShapeModel, Surfaces, fit_model
+from LungReconLib.shape.model import ShapeModel, Surfaces, fit_model, leave_one_out
 from LungReconLib.shape.pairs import MOST_DISTANCE_MM, Pair
 from LungReconLib.workflow.archive import digest, is_archive
 from LungReconLib.workflow.model import Model, save_model
-from LungReconLib.workflow.outputs import beside, claim, is_our_json
+from LungReconLib.workflow.outputs import beside, is_our_json, writing
 from LungReconLib.workflow.registration import PairFiles, registered
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,10 @@ Samples = dict[str, dict[str, tuple[Surfaces, Array]]]  # by layout and patient:
 def pairs_in(cohort: Path) -> dict[str, PairFiles | str]:
     """Each patient's files, or what is wrong with them."""
     with reading(cohort, "a folder with one folder per patient"):
-        found = {folder.name: _files_in(folder) for folder in visible(cohort) if folder.is_dir()}
+        folders = list(filter(Path.is_dir, visible(cohort)))
+        if len(folders) > PAIRS[1]:
+            raise InputError(f"{cohort}: has {len(folders):,} patients. Give at most {PAIRS[1]:,}.")
+        found = {folder.name: _files_in(folder) for folder in folders}
     if not any(isinstance(files, PairFiles) for files in found.values()):
         raise InputError(
             f"{cohort}: holds no pair. Give a folder with one folder per patient, each with ct.* and cbct.*."
@@ -54,7 +57,7 @@ def named(folder: Path, stem: str) -> list[Path]:
 
 
 def scans_named(folder: Path, stem: str) -> list[Path]:
-    paths = [path for path in named(folder, stem) if path.is_dir() or is_volume_file(path)]
+    paths = [path for path in named(folder, stem) if path.is_dir() or is_segmentation_file(path)]
     return [path for path in paths if ".seg." in path.name.lower()] or paths  # the scan often lies beside them
 
 
@@ -77,21 +80,23 @@ def build_model(
     progress: Progress = silent,
 ) -> Report:
     """Writes the model and, beside it, the report. The report names patients' folders, and stays in the hospital."""
-    report_path = beside(output, ".report.json")
-    claim(output, partial(is_archive, kind="model"))
-    claim(report_path, partial(is_our_json, key="layouts"))
-    results, samples = registered_cohort(cohort, side, roles, progress)
-    layouts = models_from(samples)
-    used = [files for name, files in cohort.items() if isinstance(files, PairFiles) and isinstance(results[name], Pair)]
-    inputs = digest((path for files in used for path in vars(files).values() if path), roles)
-    save_model(output, Model(side, {layout: shape for layout, (shape, _) in layouts.items()}, len(used), inputs))
-    report = {
-        "program": PROGRAM,
-        "side": side,
-        "pairs": [_pair_report(name, cohort[name], result) for name, result in results.items()],
-        "layouts": {layout: _layout_report(*fit) for layout, fit in layouts.items()},
+    ours = {
+        output: partial(is_archive, kind="model"),
+        beside(output, ".report.json"): partial(is_our_json, key="layouts"),
     }
-    write_json(report_path, report)
+    with writing(ours) as (model_file, report_file):
+        results, samples = registered_cohort(cohort, side, roles, progress)
+        layouts = models_from(samples)
+        used = [x for name, x in cohort.items() if isinstance(x, PairFiles) and isinstance(results[name], Pair)]
+        inputs = digest((path for files in used for path in vars(files).values() if path), roles)
+        save_model(model_file, Model(side, layouts, len(used), inputs))
+        report = {
+            "program": PROGRAM,
+            "side": side,
+            "pairs": [_pair_report(name, cohort[name], result) for name, result in results.items()],
+            "layouts": {layout: _layout_report(shape, samples[layout]) for layout, shape in layouts.items()},
+        }
+        write_json(report_file, report)
     return report
 
 
@@ -99,8 +104,6 @@ def registered_cohort(
     cohort: Mapping[str, PairFiles | str], side: str, roles: Mapping[str, str], progress: Progress
 ) -> tuple[dict[str, Pair | str], Samples]:
     """Each patient's pair, or why it was left out; and what the used ones give a model."""
-    if len(cohort) > PAIRS[1]:
-        raise InputError(f"the cohort has {len(cohort)} patients. Give at most {PAIRS[1]}.")
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         try:
             tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())
@@ -111,16 +114,11 @@ def registered_cohort(
             pool.shutdown(cancel_futures=True)  # Ctrl-C must not wait for the whole cohort
 
 
-def models_from(samples: Samples, without: str | None = None) -> dict[str, tuple[ShapeModel, dict[str, LeaveOneOut]]]:
+def models_from(samples: Samples, without: str | None = None) -> dict[str, ShapeModel]:
     """By layout."""
-    layouts = {}
-    for layout, by_name in samples.items():
-        kept = {name: sample for name, sample in by_name.items() if name != without}
-        if len(kept) >= PAIRS[0]:
-            with threadpool_limits(1):
-                shape, errors = fit_model(*zip(*kept.values()))
-            layouts[layout] = (shape, dict(zip(kept, errors)))
-    return layouts
+    kept = {layout: [x for name, x in by_name.items() if name != without] for layout, by_name in samples.items()}
+    with threadpool_limits(1):
+        return {layout: fit_model(*zip(*pairs)) for layout, pairs in kept.items() if len(pairs) >= PAIRS[0]}
 
 
 def _usable_pair(files: PairFiles | str, side: str, roles: Mapping[str, str]) -> Pair | str:
@@ -201,7 +199,10 @@ def _pair_report(name: str, files: PairFiles | str, result: Pair | str) -> Repor
     }
 
 
-def _layout_report(shape: ShapeModel, errors: Mapping[str, LeaveOneOut]) -> Report:
+def _layout_report(shape: ShapeModel, samples: Mapping[str, tuple[Surfaces, Array]]) -> Report:
+    names = list(samples)
+    with threadpool_limits(1):
+        errors = {names[n]: error for n, error in leave_one_out(*zip(*samples.values())).items()}
     rows = {name: {key: round(value, 2) for key, value in asdict(error).items()} for name, error in errors.items()}
     keys = next(iter(rows.values()))
     return {

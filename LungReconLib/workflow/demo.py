@@ -16,10 +16,11 @@ from LungReconLib.core.settings import Settings
 from LungReconLib.scope.calibration import read_scope, read_view
 from LungReconLib.scope.video import frame_name
 from LungReconLib.workflow.cohorts import build_model, pairs_in
-from LungReconLib.workflow.estimation import OVERLAY_VIDEO, Frames, Outputs, SceneWriter, estimate
-from LungReconLib.workflow.outputs import claim, is_our_json
+from LungReconLib.workflow.estimation import Frames, estimate
+from LungReconLib.workflow.outputs import is_our_json, reserved
 from LungReconLib.workflow.phantoms import write_sample, write_sweep
 from LungReconLib.workflow.planning import LungFiles
+from LungReconLib.workflow.results import OVERLAY_VIDEO, Outputs, SceneWriter
 from LungReconLib.workflow.training import Case, train
 from LungReconLib.workflow.viewer import ESTIMATES
 
@@ -31,8 +32,12 @@ def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = sil
     marker = folder / "demo.json"
     if folder.is_dir() and visible(folder) and not is_our_json(marker, "demo"):
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder with -o.")
-    claim(marker, lambda path: is_our_json(path, "demo"))
-    write_json(marker, {"program": PROGRAM, "demo": "Everything in this folder is simulated."})
+    with reserved(marker):
+        write_json(marker, {"program": PROGRAM, "demo": "Everything in this folder is simulated."})
+        return _whole_job(folder, write_scene, progress)
+
+
+def _whole_job(folder: Path, write_scene: SceneWriter | None, progress: Progress) -> dict[str, float]:
 
     true_tumor = write_sample(folder, progress)
     cohort, case, side = folder / "cohort", folder / "case", "right"

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from LungReconLib.anatomy.lung import read_lung
-from LungReconLib.anatomy.segments import read_segmentation
+from LungReconLib.anatomy.reading import read_segmentation
 from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError, concerning
@@ -19,11 +19,12 @@ from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import Settings
 from LungReconLib.scope.calibration import read_scope, read_view
 from LungReconLib.scope.optics import FieldChanged, scope_for
-from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask
+from LungReconLib.scope.pictures import examples_in, pictures_in, read_frame, read_mask
 from LungReconLib.shape.followers import Followers
 from LungReconLib.shape.pairs import Pair
 from LungReconLib.workflow import cohorts
 from LungReconLib.workflow.model import layouts_digest
+from LungReconLib.workflow.outputs import writing
 from LungReconLib.workflow.patient import Estimator
 from LungReconLib.workflow.planning import Plan, plan_of
 from LungReconLib.workflow.registration import PairFiles, collapsed_lung
@@ -35,7 +36,7 @@ from LungReconLib.workflow.report import (
     USED,
     Findings,
     Outcome,
-    claim_report,
+    report_files,
     write_report,
 )
 from LungReconLib.workflow.training import MAX_EXAMPLES, ExampleFiles, trained
@@ -59,9 +60,13 @@ def evaluate(study: Study, output: Path, progress: Progress = silent) -> list[li
     files = cohorts.pairs_in(study.cohort)
     if unknown := [name for name in study.patients if name not in files]:
         raise InputError(f"{study.cohort}: has no patient {unknown[0]!r}. Check --patient.")
-    claim_report(output)
+    with writing(report_files(output)) as (page, table):
+        return write_report(_findings(study, files, progress), page, table)
+
+
+def _findings(study: Study, files: Mapping[str, PairFiles | str], progress: Progress) -> Findings:
     pairs, samples = cohorts.registered_cohort(files, study.side, study.roles, progress)
-    examples = {name: _examples_in(study.cohort / name) for name in files}
+    examples = {name: examples_in(study.cohort / name).values() for name in files}
     findings, names = Findings(study.side, study.settings), list(study.patients or files)
     for name in counted(names, len(names), "Evaluating patients", progress):
         others = [pair for other, pairs_of_files in examples.items() if other != name for pair in pairs_of_files]
@@ -72,26 +77,18 @@ def evaluate(study: Study, output: Path, progress: Progress = silent) -> list[li
             log.warning("Did not evaluate %s: %s", name, error)
     if not findings.outcomes:
         raise InputError(f"{study.cohort}: no patient could be evaluated. {next(iter(findings.left_out.values()))}")
-    return write_report(output, findings)
-
-
-def _pictures(folder: Path) -> dict[str, Path]:
-    return pictures_in(folder) if folder.is_dir() else {}
-
-
-def _examples_in(folder: Path) -> ExampleFiles:
-    frames = _pictures(folder / "frames")
-    return [(frames[name], mask) for name, mask in _pictures(folder / "masks").items() if name in frames]
+    return findings
 
 
 def _outcome(
     study: Study, name: str, files: PairFiles | str, pair: Pair | str, samples: cohorts.Samples, examples: ExampleFiles
 ) -> Outcome:
     folder = study.cohort / name
-    frames, cts = _pictures(folder / "frames"), cohorts.scans_named(folder, "ct")
+    frames = pictures_in(folder / "frames") if (folder / "frames").is_dir() else {}
+    cts = cohorts.scans_named(folder, "ct")
     if len(cts) != 1 or not (frames or isinstance(pair, Pair)):
         raise InputError(pair if isinstance(pair, str) else f"{folder}: needs one ct.*.")
-    models = {layout: shape for layout, (shape, _) in cohorts.models_from(samples, without=name).items()}
+    models = cohorts.models_from(samples, without=name)
     if not models:
         raise InputError(f"without {name}, the cohort has under {cohorts.PAIRS[0]} usable pairs.")
     lung, scan = read_lung(cts, study.side, study.roles)[0], None
@@ -131,7 +128,8 @@ class _Judge:
 
     def __init__(self, folder: Path, plans: Mapping[str, Plan], scan: Scan | None, outcome: Outcome) -> None:
         self.label, self.plans, self.scan, self.outcome = folder.name, plans, scan, outcome
-        self.masks, self.used = _pictures(folder / "masks"), used_in_theatre(folder, scan)
+        self.masks = {name: mask for name, (_, mask) in examples_in(folder).items()}
+        self.used = used_in_theatre(folder, scan)
         self.dye = Dye.read(found[0]) if (found := cohorts.named(folder, "dye")) else None
         self.viewers = {method: _viewer(self.label, plan, lobes_only=True) for method, plan in plans.items()}
 

@@ -43,6 +43,7 @@ class Plan:
     lung: Lung
     meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     collapse: Collapse
+    chest: Chest
 
     @cached_property
     def nodule_centres(self) -> dict[str, Array]:
@@ -68,7 +69,7 @@ def plan_for(files: LungFiles, method: str = Settings.method) -> Plan:
         raise InputError(f"{files.model}: is a model of {model.side} lungs. Give one of {files.side} lungs.")
     if method == "paper" and (files.cbct or not model):
         raise InputError("the published method needs a cohort's model, and takes no cone-beam CT. Check the options.")
-    lung, _ = read_lung(files.segmentations, files.side, files.roles, files.titles)
+    lung, _ = read_lung(files.segmentations, files.side, files.roles, files.titles, operated=True)
     with threadpool_limits(1, "blas"):
         scan = scan_of(lung, files.cbct, files.transform, files.roles) if files.cbct else None
     with concerning(", ".join(map(str, files.segmentations))):
@@ -79,7 +80,6 @@ def plan_of(lung: Lung, models: Mapping[str, ShapeModel] | None, scan: Pair | No
     check_lobes(lung)
     with threadpool_limits(1, "blas"):
         cohort = collapse_of(lung, models, "paper" if method == "paper" else "lobes") if models else None
-        meshes = surfaces_of(lung)
-        if cohort and method == "paper":
-            return Plan(lung, meshes, cohort)
-        return Plan(lung, meshes, prior_collapse(lung, meshes, Chest.around(lung.labels, lung.side), cohort, scan))
+        meshes, chest = surfaces_of(lung), Chest.around(lung.labels, lung.side)
+        collapse = cohort if cohort and method == "paper" else prior_collapse(lung, meshes, chest, cohort, scan)
+        return Plan(lung, meshes, collapse, chest)

@@ -3,11 +3,10 @@
 from pathlib import Path
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.files import replacing
 from LungReconLib.core.progress import Progress, silent
 from LungReconLib.learning import pretraining
 from LungReconLib.learning.weights import holds_sight, weights_of
-from LungReconLib.workflow.outputs import beside, claim
+from LungReconLib.workflow.outputs import beside, claim, writing
 
 _MOST_ROUNDS = 10_000
 
@@ -17,9 +16,7 @@ def pretrain(rounds: int, seed: int, output: Path, progress: Progress = silent) 
     if not (1 <= rounds <= _MOST_ROUNDS and 0 <= seed < 2**32):
         raise InputError(f"--rounds must be from 1 to {_MOST_ROUNDS:,}, and --seed from 0 to {2**32 - 1}.")
     checkpoint = beside(output, f".{seed}-{rounds}.checkpoint")
-    for path in (output, checkpoint):
-        claim(path, holds_sight)
-    network = pretraining.pretrain(rounds, seed, checkpoint, progress)
-    with replacing(output) as aside:
-        aside.write_bytes(weights_of(network, half=True))
+    claim(checkpoint, holds_sight)
+    with writing({output: holds_sight}) as (weights,):
+        weights.write_bytes(weights_of(pretraining.pretrain(rounds, seed, checkpoint, progress), half=True))
     checkpoint.unlink()

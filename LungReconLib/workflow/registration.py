@@ -10,15 +10,16 @@ from threadpoolctl import threadpool_limits
 
 from LungReconLib.anatomy.lung import Lung, assemble
 from LungReconLib.anatomy.markups import Points, read_points, write_points
-from LungReconLib.anatomy.segments import Segmentation, read_segmentation
+from LungReconLib.anatomy.reading import read_segmentation
+from LungReconLib.anatomy.segments import Segmentation
 from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.geometry import Array
-from LungReconLib.shape.alignment import align_on_airways
+from LungReconLib.shape.alignment import align_on_airways, check_direction
 from LungReconLib.shape.ownership import FOLLOWS_MM, STILL_MM, nearest_lobe
 from LungReconLib.shape.pairs import Pair, register_pair
-from LungReconLib.workflow.outputs import claim, is_our_json
+from LungReconLib.workflow.outputs import is_our_json, writing
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,9 @@ def collapsed_lung(inflated: Lung, cbct: Segmentation, to_ct: Array | None) -> L
     if to_ct is None:
         collapsed = assemble(cbct, inflated.side, "c-arm")
         return collapsed.moved(align_on_airways(inflated, collapsed))
-    moved = [replace(segment, mask=segment.mask.moved(to_ct)) for segment in cbct.segments]
-    return assemble(replace(cbct, segments=moved), inflated.side, "aligned")
+    collapsed = assemble(replace(cbct, segments=[x.moved(to_ct) for x in cbct.segments]), inflated.side, "aligned")
+    check_direction(inflated, collapsed, to_ct)
+    return collapsed
 
 
 def scan_of(inflated: Lung, cbct: Path, transform: Path | None, roles: Mapping[str, str]) -> Pair:
@@ -82,11 +84,11 @@ def register(files: PairFiles, side: str, roles: Mapping[str, str], points: Path
     given = read_points(points)
     if output.suffix.lower() == ".fcsv":
         raise InputError(f"{output}: points are written as JSON. Give a name that ends in .mrk.json.")
-    claim(output, lambda path: is_our_json(path, "markups") and not path.samefile(points))
-    with threadpool_limits(1):  # the matrices are too small to share out
-        pair = registered(files, side, roles, every_role=True)
-    if files.transform is None:
-        log.warning(_BY_AIRWAYS)
-    check_points(points, given.positions, pair.inflated.labels)
-    write_points(output, Points(given.labels, given.positions + pair.displacements(given.positions)))
+    with writing({output: lambda path: is_our_json(path, "markups") and not path.samefile(points)}) as (moved,):
+        with threadpool_limits(1):  # the matrices are too small to share out
+            pair = registered(files, side, roles, every_role=True)
+        if files.transform is None:
+            log.warning(_BY_AIRWAYS)
+        check_points(points, given.positions, pair.inflated.labels)
+        write_points(moved, Points(given.labels, given.positions + pair.displacements(given.positions)))
     return pair

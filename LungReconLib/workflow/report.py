@@ -12,13 +12,12 @@ import numpy as np
 
 from LungReconLib import PROGRAM
 from LungReconLib.core.estimate import DISCLAIMER
-from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import as_text
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.rendering.plots import plot_errors
-from LungReconLib.workflow.outputs import beside, claim
+from LungReconLib.workflow.outputs import IsOurs, beside
 from LungReconLib.workflow.truth import Score
 
 NO_COLLAPSE, MEAN, PAPER, OURS, USED = "No collapse", "Mean collapse", "Published method", "LungRecon", "As exported"
@@ -85,21 +84,21 @@ class Findings:
         return [name for name in _MEASURES if any(_values(self.of(method), name) for method in self.methods)]
 
 
-def table_beside(report: Path) -> Path:
-    return report.with_suffix(".csv") if report.suffix.lower() in (".html", ".htm") else beside(report, ".csv")
+def report_files(page: Path) -> dict[Path, IsOurs]:
+    """The page and its table."""
+    table = page.with_suffix(".csv") if page.suffix.lower() in (".html", ".htm") else beside(page, ".csv")
+    return {
+        page: lambda path: path.read_bytes().startswith(_HEAD.encode()),
+        table: lambda path: path.read_bytes().startswith(",".join(_COLUMNS).encode("utf-8-sig")),
+    }
 
 
-def claim_report(report: Path) -> None:
-    claim(report, lambda path: path.read_bytes().startswith(_HEAD.encode()))
-    claim(table_beside(report), lambda path: path.read_bytes().startswith(",".join(_COLUMNS).encode("utf-8-sig")))
-
-
-def write_report(report: Path, findings: Findings) -> list[list[str]]:
+def write_report(findings: Findings, page: Path, table: Path) -> list[list[str]]:
     """Returns the summary's rows."""
-    with replacing(report) as page, replacing(table_beside(report)) as table:
-        page.write_bytes("\n".join(_page(findings)).encode())
-        with table.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells spreadsheets the encoding
-            csv.writer(file).writerows([_COLUMNS, *(map(_cell, row) for row in _rows(findings))])
+    page.write_text("\n".join(_page(findings)), encoding="utf-8", errors="replace")
+    # The byte-order mark tells spreadsheets the encoding.
+    with table.open("w", encoding="utf-8-sig", errors="replace", newline="") as file:
+        csv.writer(file).writerows([_COLUMNS, *(map(_cell, row) for row in _rows(findings))])
     return _summary(findings)
 
 

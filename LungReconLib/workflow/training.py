@@ -26,12 +26,11 @@ from LungReconLib.rendering.plots import is_our_plot, plot_losses
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.lens import pinhole_for
 from LungReconLib.scope.pictures import example_files, read_frame, read_mask
-from LungReconLib.shape.chest import Chest
 from LungReconLib.shape.ownership import STILL_MM, nearest_lobe
 from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
 from LungReconLib.workflow.archive import digest, is_archive
-from LungReconLib.workflow.outputs import beside, claim
+from LungReconLib.workflow.outputs import beside, writing
 from LungReconLib.workflow.patient import Estimator, Patient, save_patient
 from LungReconLib.workflow.planning import LungFiles, Plan, plan_for
 
@@ -61,8 +60,14 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
         raise InputError("the published method learns one view. Give --view once, and train again for another port.")
     if len(case.views) > MOST_VIEWS:
         raise InputError(f"there are {len(case.views)} views. Give at most {MOST_VIEWS}.")
-    claim(output, partial(is_archive, kind="patient"))
-    claim(plot := beside(output, ".losses.png"), is_our_plot)
+    with writing({output: partial(is_archive, kind="patient"), beside(output, ".losses.png"): is_our_plot}) as files:
+        patient, losses = _patient_for(case, settings, case.label or output.name, progress)
+        save_patient(files[0], patient)
+        plot_losses(losses, files[1])
+    return patient
+
+
+def _patient_for(case: Case, settings: Settings, label: str, progress: Progress) -> tuple[Patient, dict[str, History]]:
     pinhole_for(case.optics, *PICTURE_SIZE)  # refuses an impossible field of view before the work
     files = example_files(case.examples) if case.examples else []
     if len(files) > MAX_EXAMPLES:
@@ -86,11 +91,9 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
         "cone_beam": digest(filter(None, [lung.cbct, lung.transform])),
         "examples": digest(path for pair in files for path in pair),
     }
-    label = case.label or output.name
-    patient = Patient(label, lung.side, settings, case.optics, estimator, plan.meshes, plan.nodule_centres, digests)
-    save_patient(output, patient)
-    plot_losses(losses, plot)
-    return patient
+    return Patient(
+        label, lung.side, settings, case.optics, estimator, plan.meshes, plan.nodule_centres, digests
+    ), losses
 
 
 def trained(
@@ -112,7 +115,7 @@ def _by_default(
 ) -> tuple[FitEstimator, dict[str, History]]:
     side = plan.lung.side
     examples = _read(even_share(files, _USED_EXAMPLES), example_on_canvas, progress)
-    thorax = Thorax.of(plan.collapse, Chest.around(plan.lung.labels, side))
+    thorax = Thorax.of(plan.collapse, plan.chest)
     ports = [Port(view, settings.camera_reach(side)) for view in views]
     return prepare(plan.collapse, thorax, ports, [x for x in examples if x], settings, progress)
 

@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from LungReconLib.core.errors import InputError
+from LungReconLib.core.errors import InputError, system_fault
 from LungReconLib.core.messages import REPLIES, take_message, write_message
 from LungReconLib.workflow.remote import Steps
 
@@ -57,7 +57,9 @@ def serve(folder_name: str) -> None:
         try:
             write_message(path, steps.run(**take_message(path)))
             replies.send(result=path.name)
-        except (InputError, OSError) as error:
+        except InputError as error:
             replies.send(refusal=str(error))
+        except (OSError, MemoryError) as error:
+            replies.send(refusal=system_fault(error))
         except Exception:
             replies.send(failure=traceback.format_exc())

@@ -1,81 +1,16 @@
-import gzip
 import json
-import struct
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from hypothesis import given
-from hypothesis import strategies as st
-from support.volumes import ellipsoid, write_volume
+from support.volumes import GRID, LEFT, LEFT_ML, NODULE, RIGHT, assert_is_right_lung, ellipsoid, write_volume
 
 from LungReconLib.anatomy.lung import read_lung
-from LungReconLib.anatomy.volume import grid_spanning
-from LungReconLib.anatomy.writing import image_of, write_segmentation
+from LungReconLib.anatomy.phantom import Phantom
+from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
-
-GRID = grid_spanning(np.array([[-130, -70, -90], [130, 70, 90]]), 2.0)
-RIGHT, LEFT = ellipsoid([70, 5, 0], [50, 60, 80], GRID), ellipsoid([-70, 0, 0], [45, 55, 75], GRID)
-NODULE = ellipsoid([80, 20, 30], 9, GRID)
-RIGHT_ML, LEFT_ML = 4 / 3 * np.pi * 50 * 60 * 80 / 1000, 4 / 3 * np.pi * 45 * 55 * 75 / 1000
-
-
-def assert_is_right_lung(lung):
-    assert lung.side == "right"
-    assert lung.mask().volume_ml() == pytest.approx(RIGHT_ML, rel=0.01)
-    assert lung.mask().centroid() == pytest.approx([70, 5, 0], abs=0.6)
-
-
-def test_a_file_written_by_hand_lands_where_its_header_says(tmp_path):
-    voxels = np.zeros((40, 30, 20), np.uint8)
-    voxels[10:30, 5:25, 2:18] = 3
-    header = (
-        "NRRD0004\ntype: uint8\ndimension: 3\nspace: left-posterior-superior\nsizes: 20 30 40\n"
-        "space directions: (2,0,0) (0,2,0) (0,0,2)\nencoding: raw\nspace origin: (-100,10,500)\n"
-        "Segment0_Name:=right lung\nSegment0_LabelValue:=3\nSegment0_Layer:=0\n\n"
-    )
-    (tmp_path / "a.seg.nrrd").write_bytes(header.encode() + voxels.tobytes())
-    lung, _ = read_lung([tmp_path / "a.seg.nrrd"], None, {})
-    assert lung.mask().centroid() == pytest.approx([100 - 19, -10 - 29, 500 + 39])
-    assert lung.mask().volume_ml() == pytest.approx(20 * 20 * 16 * 8 / 1000)
-
-
-@given(
-    st.sampled_from(["LPS", "RAS", "SAR", "PIL", "ILA"]),
-    st.sampled_from([sitk.sitkUInt8, sitk.sitkInt16, sitk.sitkUInt32, sitk.sitkFloat32]),
-    st.sampled_from([".nii.gz", ".nrrd", ".mha", ".nii"]),
-)
-def test_axis_order_voxel_type_and_format_do_not_matter(tmp_path_factory, orientation, pixel, suffix):
-    path = tmp_path_factory.mktemp("variant") / f"lung_right{suffix}"
-    image = image_of(RIGHT.holding(RIGHT.voxels.astype(np.uint8)))
-    sitk.WriteImage(sitk.Cast(sitk.DICOMOrient(image, orientation), pixel), str(path))
-    assert_is_right_lung(read_lung([path], None, {})[0])
-
-
-@pytest.mark.parametrize("spacing", [(0.8, 0.8, 0.7), (1.0, 1.0, 6.0)])
-def test_fine_voxels_and_thick_slices_give_the_same_lung(tmp_path, spacing):
-    grid = grid_spanning(np.array([[10, -60, -90], [130, 70, 90]]) / spacing, 1).moved(np.diag([*spacing, 1]))
-    path = write_volume(tmp_path / "right lung.nrrd", ellipsoid([70, 5, 0], [50, 60, 80], grid))
-    assert_is_right_lung(read_lung([path], None, {})[0])
-
-
-def test_layers_may_overlap_and_share_a_label_value(tmp_path):
-    image = sitk.Compose([image_of(mask.holding(mask.voxels.astype(np.uint8))) for mask in (RIGHT, NODULE)])
-    for layer, name in enumerate(["right lung", "Segment_2"]):
-        for key, value in {"Name": name, "LabelValue": 1, "Layer": layer}.items():
-            image.SetMetaData(f"Segment{layer}_{key}", str(value))
-    sitk.WriteImage(image, str(tmp_path / "a.seg.nrrd"))
-    lung, _ = read_lung([tmp_path / "a.seg.nrrd"], None, {"segment_2": "tumor"})
-    assert_is_right_lung(lung)
-    assert lung.nodules["tumor"].centroid() == pytest.approx([80, 20, 30], abs=0.3)
-    with pytest.raises(InputError, match="more than one segment"):
-        read_lung([tmp_path / "a.seg.nrrd"], None, {"1": "tumor"})
-
-
-def test_a_segment_with_any_name_is_found_by_its_terminology(tmp_path):
-    tags = "TerminologyEntry:List~SCT^123037004^Anatomical Structure~SCT^39607008^Lung~SCT^24028007^Right~Codes~^^~^^|"
-    header = {"Segment0_Name": "Segment_1", "Segment0_Tags": tags, "Segment0_LabelValue": 1, "Segment0_Layer": 0}
-    assert_is_right_lung(read_lung([write_volume(tmp_path / "a.seg.nrrd", RIGHT, **header)], None, {})[0])
+from LungReconLib.shape.interior import check_lobes
+from LungReconLib.shape.isosurfaces import surfaces_of
 
 
 def test_a_label_map_needs_roles_and_says_which_labels_it_has(tmp_path):
@@ -87,18 +22,6 @@ def test_a_label_map_needs_roles_and_says_which_labels_it_has(tmp_path):
         read_lung([path], "right", {"4": "lung", "5": "tumor"})
     with pytest.raises(InputError, match="no such role"):
         read_lung([path], "right", {"4": "lobe"})
-
-
-def test_names_in_a_nifti_header_extension_are_read(tmp_path):
-    plain = write_volume(tmp_path / "plain.nii", GRID.holding(RIGHT.voxels * 2 + LEFT.voxels * 9)).read_bytes()
-    table = b'<Label Key="2" Alpha="1"><![CDATA[lung_right]]></Label><Label Key="9"><![CDATA[liver]]></Label>'.ljust(
-        120
-    )
-    header = plain[:108] + struct.pack("<f", 352 + 128) + plain[112:348] + struct.pack("<3i", 1, 128, 0)
-    (tmp_path / "total.nii.gz").write_bytes(gzip.compress(header + table + plain[352:]))
-    lung, unused = read_lung([tmp_path / "total.nii.gz"], None, {})
-    assert_is_right_lung(lung)
-    assert unused == ["liver"]
 
 
 def test_a_folder_of_masks_on_several_grids_among_stray_files(tmp_path):
@@ -168,17 +91,6 @@ def test_a_lung_that_cannot_be_the_one_meant_is_refused(tmp_path, segments, side
         read_lung([tmp_path / "a.seg.nrrd"], side, {})
 
 
-def test_bad_files_are_named_with_their_cause(tmp_path, case):
-    (tmp_path / "short.seg.nrrd").write_bytes((case / "ct.seg.nrrd").read_bytes()[:9000])
-    (tmp_path / "huge.nrrd").write_text("NRRD0004\ntype: uint8\ndimension: 3\nsizes: 9000 9000 9000\nencoding: raw\n\n")
-    (tmp_path / "lung.stl").write_text("solid lung\nendsolid lung\n")
-    write_volume(tmp_path / "scan.nrrd", GRID.holding(RIGHT.voxels * -800), np.int16)
-    causes = {"short.seg.nrrd": "cannot be read", "huge.nrrd": "limit", "scan.nrrd": "grey", "none.nrrd": "no such"}
-    for name, cause in {**causes, "lung.stl": "label map"}.items():
-        with pytest.raises(InputError, match=f"{name}.*{cause}"):
-            read_lung([tmp_path / name], "right", {})
-
-
 def test_inspect_prints_the_structures(lungrecon, case, phantom):
     found = json.loads(lungrecon("inspect", case / "ct.seg.nrrd", "--json").out)
     assert (found["side"], found["unused"]) == ("right", ["ribs"])
@@ -200,3 +112,57 @@ def test_a_real_nodule_is_found_where_its_makers_put_it(shared):
     lung, _ = read_lung([folder], None, {"pleuralBoundary": "lung"})
     assert list(lung.trees) == ["vessels", "airways"]
     assert np.linalg.norm(lung.nodules["tumor"].centroid() - np.loadtxt(folder / "target.txt")) < 3
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_a_lung_alone_tells_its_side_by_its_shape(tmp_path, side):
+    other, lobes = {"right": "left", "left": "right"}[side], Phantom(3, side, 3.0).lobes
+    whole = lobes.holding(lobes.voxels > 0)
+    assert read_lung([write_volume(tmp_path / "lung.nrrd", whole)], None, {})[0].side == side
+    with pytest.raises(InputError, match=f"curves as a {side} lung does, so it is not the {other}"):
+        read_lung([write_volume(tmp_path / f"{other} lung.nrrd", whole)], other, {})
+
+
+def test_a_tumor_outside_its_lung_is_refused(tmp_path):
+    write_segmentation(path := tmp_path / "a.seg.nrrd", {"right lung": RIGHT, "tumor": ellipsoid([-70, 0, 0], 9, GRID)})
+    with pytest.raises(InputError, match="tumor lies outside the right lung"):
+        read_lung([path], "right", {})
+    assert read_lung([path], "right", {"tumor": "ignore"})[0].nodules == {}
+
+
+def test_the_lung_without_the_tumor_is_listed_but_not_trained(lungrecon, tmp_path):
+    write_segmentation(path := tmp_path / "a.seg.nrrd", {"right lung": RIGHT, "left lung": LEFT, "tumor": NODULE})
+    assert "outside this lung" in lungrecon("inspect", path, "--side", "left").err
+    printed = lungrecon("train", path, "--side", "left", "--fov", 80, "-o", tmp_path / "p", status=2)
+    assert "tumor lies in the other lung" in printed.err
+
+
+def test_a_tumor_of_countless_specks_is_refused(tmp_path):
+    specks = RIGHT.voxels & (np.indices(GRID.voxels.shape) % 4 == 0).all(axis=0)
+    write_segmentation(tmp_path / "a.seg.nrrd", {"right lung": RIGHT, "tumor": GRID.holding(specks)})
+    with pytest.raises(InputError, match="limit is 500"):
+        read_lung([tmp_path / "a.seg.nrrd"], "right", {})
+
+
+def test_holes_and_tunnels_are_closed_and_a_tree_in_pieces_is_kept(tmp_path):
+    holes = ellipsoid([60, 0, -20], 12, GRID).voxels | ellipsoid([70, -20, 20], [200, 2.1, 2.1], GRID).voxels
+    twigs = [ellipsoid([70, 30, z], [12, 3, 3], GRID).voxels for z in (-40, 0, 40)]
+    segments = {"right lung": GRID.holding(RIGHT.voxels & ~holes), "vessels": GRID.holding(np.any(twigs, axis=0))}
+    write_segmentation(tmp_path / "a.seg.nrrd", segments)
+    assert_is_right_lung(lung := read_lung([tmp_path / "a.seg.nrrd"], None, {})[0])
+    surface, vessels = surfaces_of(lung).values()
+    assert len(surface.vertices) - len(surface.triangles) // 2 == 2  # one piece, with no handle
+    assert len(vessels.vertices) - len(vessels.triangles) // 2 == 6
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda x: {name: mask for name, mask in x.items() if "middle" not in name}, "middle lobe is missing"),
+        (lambda x: {name: mask.moved(np.diag([1, -1, 1, 1])) for name, mask in x.items()}, "back to front"),
+    ],
+)
+def test_lobes_that_leave_a_gap_or_are_mirrored_are_refused(tmp_path, change, cause):
+    write_segmentation(tmp_path / "a.seg.nrrd", change(Phantom().lobe_segments()))
+    with pytest.raises(InputError, match=cause):
+        check_lobes(read_lung([tmp_path / "a.seg.nrrd"], "right", {})[0])

@@ -5,7 +5,7 @@ import pytest
 import slicer
 import vtk
 from scipy.spatial.transform import Rotation
-from support.volumes import ellipsoid, write_volume
+from support.volumes import ellipsoid, write_sheared_nifti, write_volume
 
 from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.anatomy.writing import write_segmentation
@@ -70,6 +70,44 @@ def test_a_folder_of_masks_is_loaded_by_their_file_names(logic, tmp_path):
     assert [x["centroid_ras"] for x in found["structures"].values()] == pytest.approx(
         np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3
     )
+
+
+def test_sheared_masks_and_meshes_lie_as_for_the_command(logic, desktop, tmp_path):
+    lung = write_sheared_nifti(tmp_path / "lung_right.nii.gz", [70, 5, 0], [50, 60, 80], 0.2)
+    ball, writer = vtk.vtkSphereSource(radius=9, center=(80, 20, 30)), vtk.vtkSTLWriter()
+    writer.SetInputConnection(ball.GetOutputPort())
+    writer.SetFileName(str(tmp_path / "tumor RAS.stl"))
+    writer.Write()
+
+    def centres():
+        return np.array([x["centroid_ras"] for x in logic.store.state.found["structures"].values()])
+
+    logic.set_patient([lung, tmp_path / "tumor RAS.stl"])
+    assert centres() == pytest.approx(np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3)
+    assert desktop.scene.WriteToMRB(str(tmp_path / "a.mrb"))
+    desktop.scene.Clear()
+    assert desktop.scene.ReadFromMRB(str(tmp_path / "a.mrb"), True)
+    logic.set_side("right")
+    logic.wait()
+    assert centres() == pytest.approx(np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3)
+    (tmp_path / "a.dcm").touch()
+    with pytest.raises(InputError, match="Add DICOM Data"):
+        logic.set_patient(tmp_path / "a.dcm")
+
+
+def test_segments_that_are_surfaces_with_codes_for_names_are_read(logic, desktop):
+    """DICOM's importers give such nodes: no labelmap, and the meaning in the terminology."""
+    node = desktop.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", "RTSTRUCT 1")
+    node.GetSegmentation().SetSourceRepresentationName("Closed surface")
+    for name, centre, radius in (("ROI 1", (70, 5, 0), 60), ("GTV", (80, 20, 30), 9)):
+        ball = vtk.vtkSphereSource(radius=radius, center=centre, theta_resolution=60, phi_resolution=60)
+        ball.Update()
+        node.AddSegmentFromClosedSurfaceRepresentation(ball.GetOutput(), name)
+    codes = "List~SCT^123037004^Anatomical Structure~SCT^39607008^Lung~SCT^24028007^Right~Codes~^^~^^"
+    node.GetSegmentation().GetNthSegment(0).SetTag("TerminologyEntry", codes)
+    found = logic.set_patient(node)
+    assert found["structures"]["lung"]["volume_ml"] == pytest.approx(4 / 3 * np.pi * 6**3, rel=0.02)
+    assert found["structures"]["GTV"]["centroid_ras"] == pytest.approx([80, 20, 30], abs=0.3)
 
 
 def test_the_only_lung_in_the_scene_is_chosen_on_opening(open_panel, case):

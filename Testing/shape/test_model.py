@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from LungReconLib.core.mesh import sphere
-from LungReconLib.shape.model import Surfaces, carried, fit_model
+from LungReconLib.shape.model import Surfaces, carried, fit_model, leave_one_out
 from LungReconLib.shape.warp import spline_through
 
 BALL = sphere(60)
@@ -31,7 +31,8 @@ def test_shrinking_towards_the_hilum_stays_that_in_a_lung_of_any_shape(radii, lo
 def test_components_are_those_of_the_sample_covariance():
     rng, lung = np.random.default_rng(0), lung_of([50.0, 70, 100])
     fields = rng.normal(size=(9, 2)) * [5, 1] @ rng.normal(size=(2, 180)) + rng.normal(size=180)
-    model, errors = fit_model([lung] * 9, list(fields.reshape(9, 60, 3)))
+    pairs = [lung] * 9, list(fields.reshape(9, 60, 3))
+    model, errors = fit_model(*pairs), list(leave_one_out(*pairs).values())
     components = model.modes[1:].reshape(-1, 180)
     assert model.modes[0].ravel() == pytest.approx(fields.mean(axis=0))
     assert components.T @ components == pytest.approx(np.cov(fields.T), abs=1e-6)
@@ -44,8 +45,8 @@ def test_components_are_those_of_the_sample_covariance():
 
 def test_the_pair_left_out_has_no_part_in_its_own_model():
     fields = np.random.default_rng(0).normal(size=(4, 60, 3))
-    _, errors = fit_model([lung_of([50.0, 70, 100])] * 4, list(fields))
-    assert all(error.components_mm > 0.7 * error.mean_mm for error in errors)
+    errors = leave_one_out([lung_of([50.0, 70, 100])] * 4, list(fields))
+    assert all(error.components_mm > 0.7 * error.mean_mm for error in errors.values())
 
 
 @given(small, st.floats(0, 500))

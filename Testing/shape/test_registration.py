@@ -9,7 +9,7 @@ from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.transforms import read_transform, write_transform
 from LungReconLib.anatomy.volume import union
 from LungReconLib.anatomy.writing import write_segmentation
-from LungReconLib.core.geometry import transformed
+from LungReconLib.core.geometry import affine, transformed
 from LungReconLib.workflow.registration import PairFiles, registered
 
 
@@ -69,7 +69,17 @@ def test_a_bare_trachea_does_not_fix_the_pose(register, tmp_path):
 
 def test_a_transform_the_wrong_way_round_is_refused(register, cohort, tmp_path):
     write_transform(tmp_path / "t.tfm", np.linalg.inv(read_transform(cohort / "patient-1/cbct_to_ct.tfm")))
-    assert "lies within the inflated one" in register(1, "--transform", tmp_path / "t.tfm", status=2)
+    assert "wrong way round" in register(1, "--transform", tmp_path / "t.tfm", status=2)
+
+
+def test_so_is_a_small_one_that_leaves_the_lung_in_the_chest(register, tmp_path):
+    (segments, to_ct), shift = Phantom(1).cone_beam(), affine(np.eye(3), np.array([0, 4, 4]))
+    nearly = {name: mask.moved(np.linalg.inv(shift) @ to_ct) for name, mask in segments.items()}
+    write_segmentation(cbct := tmp_path / "c.seg.nrrd", nearly)
+    write_transform(tmp_path / "t.tfm", np.linalg.inv(shift))
+    assert "wrong way round" in register(1, "--transform", tmp_path / "t.tfm", cbct=cbct, status=2)
+    write_transform(tmp_path / "t.tfm", shift)
+    register(1, "--transform", tmp_path / "t.tfm", cbct=cbct)
 
 
 def test_a_lobe_of_another_shape_is_refused(register, cohort, tmp_path):

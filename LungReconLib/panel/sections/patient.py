@@ -15,6 +15,7 @@ from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
 
+_FILES = "Segmentations (*.nrrd *.nhdr *.nii *.gz *.mha *.mhd *.stl *.obj *.ply *.vtk);;All files (*)"
 _ROLE_ITEMS = [
     ("not used", IGNORE),
     *(("whole lung" if role == "lung" else role_title(role), role) for role in ROLES),
@@ -29,7 +30,7 @@ class PatientSection(Section):
         self.segmentations, self.roles, self.nodules = Rows(ui.segmentationRows), Rows(ui.roleRows), Rows(ui.noduleRows)
         self.on_click(
             ui.loadFilesButton,
-            lambda: self._add(desktop.choose_files("Segmentations", "Segmentations (*.nrrd *.nii *.nii.gz *.mha)")),
+            lambda: self._add(desktop.choose_files("Segmentations", _FILES)),
         )
         self.on_click(
             ui.loadFolderButton, lambda: self._add([x] if (x := desktop.choose_folder("Folder of masks")) else [])
@@ -79,9 +80,8 @@ class PatientSection(Section):
         )
         ui.noSegmentationLabel.setVisible(not available)
         ui.patientDetails.setVisible(bool(chosen))
-        self.offer(ui.loadFilesButton, None)
-        self.offer(ui.loadFolderButton, None)
-        self.offer(ui.loadSampleButton, status.why_no_worker())
+        for button in (ui.loadFilesButton, ui.loadFolderButton, ui.loadSampleButton):
+            self.offer(button, status.why_no_worker())
         if not ui.labelEdit.hasFocus():
             ui.labelEdit.setText(state.label)
         ui.labelEdit.setPlaceholderText(status.label)

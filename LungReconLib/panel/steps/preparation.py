@@ -7,9 +7,8 @@ from typing import Any
 
 from LungReconLib.client.jobs import Job, Request, Work
 from LungReconLib.core.camera import View, optics_to_json
-from LungReconLib.core.errors import InputError, reading
-from LungReconLib.core.files import unused_name, visible
-from LungReconLib.core.names import meaning_of
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import unused_name
 from LungReconLib.core.settings import Settings
 from LungReconLib.panel import desktop
 from LungReconLib.panel.selection import add_segmentations, choose_segmentations, lend_to_sample, note_samples_settings
@@ -22,7 +21,6 @@ from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import Inputs, segments_of
 
 _NETWORKS = {"fit": ("Learning to guess", "Learning to see"), "paper": ("Training the VAE", "Training the CNN")}
-_LOADABLE = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
 
 
 def _sample_folder() -> Path:
@@ -31,11 +29,8 @@ def _sample_folder() -> Path:
 
 class Steps(VideoSteps):
     def set_patient(self, sources: Sequence[Source], side: str | None, label: str | None, adding: bool = False) -> Work:
-        chosen: list[Node] = []
-        for source in sources:
-            for item in _segmentation_files(Path(source)) if is_path(source) else [source]:
-                chosen.append(desktop.load_segmentation(Path(item)) if is_path(item) else item)
-                yield None
+        chosen = [source for source in sources if not is_path(source)]
+        chosen += yield from self._loaded([Path(source) for source in sources if is_path(source)])
         if not all(node.IsA("vtkMRMLSegmentationNode") for node in chosen):
             raise InputError("Give segmentation nodes or files. Convert a labelmap volume in the Data module first.")
         (add_segmentations if adding else choose_segmentations)(self.session, chosen)
@@ -44,6 +39,19 @@ class Steps(VideoSteps):
         self.session.changed()
         yield from self.upkeep.everything()
         return state.found
+
+    def _loaded(self, paths: Sequence[Path]) -> Work:
+        if not paths:
+            return []
+        require(self.status.why_no_worker())
+        folder, loaded = self.upkeep.new_folder(), []
+        for file in (yield Request("for_slicer", {"paths": paths, "folder": folder})):
+            loaded.append(node := desktop.load_segmentation(file))
+            if file.is_relative_to(folder):  # or Slicer would offer to save it there
+                self.store.scene.RemoveNode(node.GetStorageNode())
+            yield None
+        shutil.rmtree(folder)
+        return loaded
 
     def load_sample(self) -> Work:
         require(self.status.why_no_worker())
@@ -100,12 +108,12 @@ class Steps(VideoSteps):
         """The scene keeps a copy, so later edits of the segmentation count once it is chosen again."""
         yield from self._ready()
         require(self.status.why_no_lung())
-        node = desktop.load_segmentation(Path(source)) if is_path(source) else source
+        scan = (yield from self._loaded([Path(source)])) if is_path(source) else [source]
         require(
-            "That is the patient's CT. Choose the cone-beam CT." if node in self.store.nodes("segmentation") else None
+            "That is the patient's CT. Choose the cone-beam CT." if source in self.store.nodes("segmentation") else None
         )
-        folder = self.upkeep.new_folder() / "segments"
-        yield from Inputs(segments_of([node])).export(folder)
+        node, folder = scan[0], self.upkeep.new_folder() / "segments"
+        yield from Inputs(segments_of(scan)).export(folder)
         packed = yield Request("pack", {"folder": folder})
         self.store.keep_file("cone beam", "LungRecon cone-beam CT", packed)
         aligned = bool(node.GetParentTransformNode()) if aligned is None else aligned
@@ -169,14 +177,3 @@ class Steps(VideoSteps):
 
     def _load_patient(self) -> Work:
         yield Request("load_patient", {"lung": (yield from self.upkeep.lung_files()), "path": self._patient_file()})
-
-
-def _segmentation_files(path: Path) -> list[Path]:
-    """Of a folder: those that are named for a role, or have names inside."""
-    with reading(path, "a segmentation or a folder of them"):
-        if not path.is_dir():
-            return [path]
-        files = [file for file in visible(path) if file.name.lower().endswith(_LOADABLE)]
-    files = [file for file in files if ".seg." in file.name.lower() or meaning_of(file.name.split(".")[0])]
-    require(None if files else f"{path}: holds no .seg.nrrd, and no mask that is named for a part of the lung.")
-    return files

@@ -78,6 +78,11 @@ class LungSteps:
 
         return write_sample(folder, self.progress)
 
+    def for_slicer(self, paths: Sequence[Path], folder: Path) -> list[Path]:
+        from LungReconLib.workflow.importing import for_slicer
+
+        return for_slicer(paths, folder)
+
     def inspect(self, segmentations: Sequence[Path], side: str | None, titles: Mapping[str, str]) -> Content:
         from LungReconLib.workflow.inspection import inspect
 

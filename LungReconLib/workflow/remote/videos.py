@@ -156,8 +156,8 @@ class VideoSteps(FrameSteps):
         self, key: str, using: Content, lung: Content, about: Content, resection_at: int | None, folder: Path
     ) -> None:
         """`about` has the label, the margins and what is hidden."""
-        from LungReconLib.workflow.estimation import Outputs, write_results
         from LungReconLib.workflow.hints import Hints
+        from LungReconLib.workflow.results import Outputs, write_results
         from LungReconLib.workflow.videos import Course, answers_for, until_resection
 
         if (source := self._source).key != key or source.made_with != using["key"] or source.footage is None:

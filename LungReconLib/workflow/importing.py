@@ -1,0 +1,32 @@
+"""Segmentation files for the panel, which so reads them as the command line does."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from LungReconLib.anatomy.reading import check_header, read_segmentation
+from LungReconLib.anatomy.volume import Volume
+from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.core.errors import InputError
+
+
+def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
+    """A .seg.nrrd for each file or layer. The user's own stay as they are, and the others are written to the folder."""
+    if all(map(_is_slicers, paths)):
+        for path in paths:
+            check_header(path)
+        return list(paths)
+    found, layers = read_segmentation(paths, {}), dict[tuple[Path, int], dict[str, Volume]]()
+    for segment in (*found.segments, *found.roleless):
+        layers.setdefault(segment.source, {})[segment.name] = segment.mask
+    if not layers:
+        raise InputError(f"{paths[0]}: has no segment. Name each mask or mesh for its part, such as right lung.stl.")
+    files = []
+    for n, ((path, _), masks) in enumerate(layers.items()):
+        files.append(path if _is_slicers(path) else folder / str(n) / f"{path.name.split('.')[0]}.seg.nrrd")
+        if files[-1] != path:
+            write_segmentation(files[-1], masks)
+    return list(dict.fromkeys(files))
+
+
+def _is_slicers(path: Path) -> bool:
+    return path.name.lower().endswith(".seg.nrrd")

@@ -1,0 +1,109 @@
+"""The folder that `estimate` fills: estimates.json, overlays and a scene."""
+
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TextIO
+
+from LungReconLib.core.estimate import MARGIN_MM, Estimate, Refusal
+from LungReconLib.core.files import file_digest
+from LungReconLib.core.progress import Progress, counted
+from LungReconLib.core.snapshot import Snapshot
+from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.pictures import write_picture
+from LungReconLib.scope.video import video_writer
+from LungReconLib.workflow.outputs import claim, is_our_json, json_head, reserved
+from LungReconLib.workflow.viewer import ESTIMATES, Answer, Viewer
+
+log = logging.getLogger(__name__)
+
+SCENE, OVERLAY_VIDEO = "scene.mrb", "overlay.mp4"
+SceneWriter = Callable[[Path, Snapshot], None]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    folder: Path
+    overlays: bool = True
+    write_scene: SceneWriter | None = None
+    scene_frame: str | None = None  # the first answered frame without one
+    margin_mm: float = MARGIN_MM  # a nodule whose region is wider is not drawn
+
+
+def write_results(
+    answers: Iterable[Answer], footage: Footage, viewer: Viewer, method: str, outputs: Outputs, progress: Progress
+) -> int:
+    """Frame by frame, so that memory does not grow with their number. Returns how many were answered."""
+    folder, overlays = outputs.folder, [OVERLAY_VIDEO] if footage.video else list(map(_overlay_name, footage.names))
+    names = overlays * outputs.overlays + [SCENE] * bool(outputs.write_scene)
+    with reserved(folder / ESTIMATES) as stage, tempfile.TemporaryFile("w+", encoding="utf-8", dir=stage) as records:
+        _claim_outputs(folder, names)
+        answers = counted(answers, len(footage.names), "Estimating", progress)
+        answered = _write_frames(answers, footage, viewer, outputs, stage, records)
+        written = [name for name in names if (stage / name).exists()]
+        _write_index(stage / ESTIMATES, viewer.index(method, stage, written, []), records)
+        # An earlier overlay of a frame that is now refused must not stay behind.
+        for file in _claim_outputs(folder, names):
+            file.unlink()
+        for name in (ESTIMATES, *written):
+            (folder / name).parent.mkdir(exist_ok=True)
+            (stage / name).replace(folder / name)
+    return answered
+
+
+def _overlay_name(frame: str) -> str:
+    return f"overlays/{frame}.png"
+
+
+def _write_frames(
+    answers: Iterable[Answer], footage: Footage, viewer: Viewer, outputs: Outputs, stage: Path, records: TextIO
+) -> int:
+    video, scene_frame = footage.video, outputs.scene_frame and footage.named(outputs.scene_frame)
+    write_scene, answered, reason = outputs.write_scene, 0, None
+    with ExitStack() as stack:
+        if video and outputs.overlays:
+            add = stack.enter_context(video_writer(stage / OVERLAY_VIDEO, video.width, video.height, video.rate))
+        for n, answer in enumerate(answers):
+            name, frame, scope, result = answer.name, answer.frame, answer.scope, answer.result
+            pin = {"pin": None if answer.pin is None else answer.pin.round(1).tolist()} if answer.pin_line else {}
+            records.write(",\n" * bool(n) + json.dumps(viewer.record(name, result) | pin, allow_nan=False))
+            if isinstance(result, Refusal) and not (video and result.reason == reason):
+                log.warning("Refused %s%s: %s.", "from " * bool(video), name, result.reason)
+            reason, answered = getattr(result, "reason", None), answered + isinstance(result, Estimate)
+            if video and outputs.overlays and frame is not None:
+                add(viewer.pictured(answer), video.seconds[int(name)])
+            if isinstance(result, Refusal) or frame is None or scope is None:
+                continue
+            if outputs.overlays and not video:
+                write_picture(stage / _overlay_name(name), viewer.pictured(answer))
+            if write_scene and scene_frame in (None, name):
+                write_scene(stage / SCENE, viewer.snapshot(name, frame, scope, result))
+                write_scene = None
+    return answered
+
+
+def _write_index(path: Path, head: Mapping[str, Any], records: TextIO) -> None:
+    """The head ends with an empty list of frames, into which the records go."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write(json.dumps(head, indent=1).rpartition("]")[0] + "\n")
+        records.seek(0)
+        shutil.copyfileobj(records, file)
+        file.write("\n]}\n")
+
+
+def _claim_outputs(folder: Path, names: list[str]) -> set[Path]:
+    """Returns the files of the earlier run into this folder, but for those that the user has changed since."""
+    index = folder / ESTIMATES
+    claim(index, lambda path: is_our_json(path, "frames"))
+    listed = json_head(index).get("files", {}) if is_our_json(index, "frames") else {}
+    ours = filter(Path.is_file, [folder / SCENE, folder / OVERLAY_VIDEO, *folder.glob("overlays/*.png")])
+    earlier = {file for file in ours if listed.get(file.relative_to(folder).as_posix()) == file_digest(file)}
+    for name in names:
+        if (folder / name).exists():
+            claim(folder / name, earlier.__contains__)
+    return earlier
