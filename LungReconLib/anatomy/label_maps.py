@@ -19,7 +19,8 @@ MAX_LABELS = 500
 _MOST_BYTES = 2**32  # as ITK holds them
 _SLAB_VOXELS = 2**21
 _MM_PER_UNIT = {"meter": 1e3, "micron": 1e-3}
-_SAVE_AGAIN = "Check it against its scan in Slicer, and save it from there"
+_SAVE_AGAIN = "Check it against its scan in Slicer, and save it from there."
+_UNPLACED = f"its header does not say which way is right, front or up. {_SAVE_AGAIN}"
 
 
 class GreyValues(InputError):
@@ -109,7 +110,7 @@ def _itk(path: Path) -> sitk.ImageFileReader:
 def _itk_layers(path: Path) -> list[Volume]:
     reader = _itk(path)
     if reader.GetImageIO() == "NrrdImageIO" and not reader.HasMetaDataKey("NRRD_space"):
-        raise InputError(f"its header does not say which way is right, front or up. {_SAVE_AGAIN}.")
+        raise InputError(_UNPLACED)
     image, count = reader.Execute(), reader.GetDimension()
     axes = (np.reshape(image.GetDirection(), (count, count)) * image.GetSpacing())[:3, :3]
     voxels = sitk.GetArrayViewFromImage(image).reshape(*image.GetSize()[2::-1], -1)
@@ -163,10 +164,10 @@ def _nifti_matrix(header: Any) -> Array:
     """Of its two, the qform cannot shear, and is otherwise to agree with the sform."""
     sform, qform = header.get_sform(coded=True)[0], header.get_qform(coded=True)[0]
     if sform is None and qform is None:
-        raise InputError(f"its header does not say which way is right, front or up. {_SAVE_AGAIN}.")
+        raise InputError(_UNPLACED)
     if sform is not None and qform is not None:
         axes, sizes = unit(sform[:3, :3].T), np.linalg.norm(sform[:3, :3], axis=0)
         allowed = 0.01 + 1.5 * np.abs(axes @ axes.T - np.eye(3)).max()
         if (np.abs(sform - qform)[:3] > [*allowed * sizes, sizes.max()]).any():
-            raise InputError(f"its header's qform and sform put it in different places. {_SAVE_AGAIN}.")
+            raise InputError(f"its header's qform and sform put it in different places. {_SAVE_AGAIN}")
     return np.diag([*[_MM_PER_UNIT.get(header.get_xyzt_units()[0], 1)] * 3, 1]) @ (qform if sform is None else sform)

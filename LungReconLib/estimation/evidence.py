@@ -38,6 +38,7 @@ class Evidence:
 
     grid: Scope
     shown: Array  # tissue, clear of instruments and of the field's rim
+    clear: Array  # a pixel further in, where an edge can be told
     lung: Array  # its chance
     fissure: Array
     labels: Array  # the bits of what may be at each pixel; 0 where nothing is shown
@@ -71,26 +72,24 @@ def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidenc
     lung = (lung + 1e-4) / (lung + wall + 2e-4)
     labels = np.where(shown, np.where(lung > 0.5, which, WALL_BIT), 0).astype(np.uint8)
     fissure = fissure * shown
-    edges = _edges(grid, shown, lung, fissure, labels)
-    return Evidence(
-        grid, shown, lung, fissure, labels, seen.log_depth, seen.spread, edges, _rim(grid, shown, lung), lobes_known
-    )
+    clear = cv2.erode(shown.view(np.uint8), None, borderValue=0) > 0
+    edges, rim = _edges(grid, clear, lung, fissure, labels), _rim(grid, clear, lung)
+    return Evidence(grid, shown, clear, lung, fissure, labels, seen.log_depth, seen.spread, edges, rim, lobes_known)
 
 
 def joined_edges(first: Edges, second: Edges) -> Edges:
     return Edges(*map(np.concatenate, zip(vars(first).values(), vars(second).values())))
 
 
-def _rim(grid: Scope, shown: Array, lung: Array) -> Edges:
-    pixels, normals, _ = _outline(np.pad(cv2.erode(shown.view(np.uint8), None, borderValue=0), 1).astype(np.float32))
-    x, y = np.rint(pixels - 1 - normals).astype(int).clip(0, np.array(shown.shape[::-1]) - 1).T
+def _rim(grid: Scope, clear: Array, lung: Array) -> Edges:
+    pixels, normals, _ = _outline(np.pad(clear, 1).astype(np.float32))
+    x, y = np.rint(pixels - 1 - normals).astype(int).clip(0, np.array(clear.shape[::-1]) - 1).T
     kept, focal = (lung[y, x] > 0.5) & (np.arange(len(x)) % 2 == 0), grid.matrix.diagonal()[:2]
     rays = (pixels[kept] - 1 - grid.matrix[:2, 2]) / focal
     return Edges(rays, unit(normals[kept] * focal), np.full((len(rays), 2), ANY_LOBE, np.uint8), np.zeros(len(rays)))
 
 
-def _edges(grid: Scope, shown: Array, lung: Array, fissure: Array, labels: Array) -> Edges:
-    clear = cv2.erode(shown.view(np.uint8), None, borderValue=0) > 0
+def _edges(grid: Scope, clear: Array, lung: Array, fissure: Array, labels: Array) -> Edges:
     outline, ridges = _outline(lung), _ridges(fissure)
     pixels, normals, strengths = (np.concatenate(pair) for pair in zip(outline, ridges))
     is_fissure = np.arange(len(pixels)) >= len(outline[0])

@@ -159,10 +159,10 @@ def _solved(
     episode: Episode, frames: list[tuple[int, Sightings]], single: Solution | Refusal, ending: str | None
 ) -> list[Followed]:
     tissue, found = episode.tissue, single
-    if ending and episode.age < 2 * _PROBATION:  # a pause while the lung is handled
-        found = Refusal(ending)
+    if paused := episode.age < 2 * _PROBATION and ending:  # for a moment, while the lung is handled
+        found = Refusal(paused)
     with one_thread():
-        for _ in range(2 * (episode.has_depth and not (ending and episode.age < 2 * _PROBATION))):
+        for _ in range(2 if episode.has_depth and not paused else 0):
             for _ in range(3):
                 tissue.refine()
             found = _finished(episode.solver.round(THOROUGH))

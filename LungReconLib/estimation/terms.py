@@ -80,7 +80,7 @@ class EdgeTerm:
     def __init__(self, evidence: Evidence) -> None:
         self.seen, self.grid = evidence.edges, evidence.grid.matrix
         self.goals = joined_edges(evidence.edges, evidence.rim)
-        self.clear = np.pad(cv2.erode(evidence.shown.view(np.uint8), None, borderValue=0) > 0, MARGIN)
+        self.clear = np.pad(evidence.clear, MARGIN)
         self.unseen_fissure = 1.0 if evidence.lobes_known else _UNSEEN_FISSURE
 
     def __call__(self, drawn: Drawn, slack: float) -> Term:

@@ -16,9 +16,9 @@ FISSURE, LOG_DEPTH, LOG_SPREAD = 3, 4, 5  # depth is up to scale; its spread is 
 _OUTPUTS = 6
 
 
-def convolution(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
+def convolution(before: int, after: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(
-        nn.Conv2d(before, after, size, stride, size // 2, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)
+        nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(inplace=True)
     )
 
 

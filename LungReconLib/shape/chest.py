@@ -1,6 +1,7 @@
 """The pleural cavity that a lung leaves behind. The ribs stay where the inflated lung was; the rest gives way."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -53,12 +54,13 @@ class Chest:
         slopes = (values[flat + strides] - values[flat - strides]) / 2
         return values[flat[..., 0]] + (slopes * (index - nearest)).sum(axis=-1), unit(slopes @ to_index[:3, :3])
 
+    @cached_property
     def inside(self) -> Array:
         return self.distance.holding(self.distance.voxels < 0).points(2)
 
     def hilum(self) -> Array:
         """Where the lung's middle meets the mediastinum."""
-        inside = self.inside()
+        inside = self.inside
         low, high = np.percentile(inside, [1, 99], axis=0)
         middle = low + (high - low) * np.array([0.5, 0.45, 0.55])
         row = inside[np.argsort(np.linalg.norm((inside - middle)[:, 1:], axis=1))[: len(inside) // 40 + 1]]
@@ -69,7 +71,7 @@ class Chest:
 
         Both fade across the chest and run along the ribs, which so keep their place.
         """
-        inside = self.inside()
+        inside = self.inside
         (medial, outer), (base, apex) = (np.percentile(x, [5, 99]) for x in (inside @ self.up, inside[:, 2]))
         sinking = smoothstep(points @ self.up, outer - 0.2 * (outer - medial), medial + 0.2 * (outer - medial))
         rising = smoothstep(points[:, 2], base + 0.7 * (apex - base), base + 0.1 * (apex - base))

@@ -53,7 +53,7 @@ def far_from(ports: Sequence[Port], poses: Array) -> Array:
 
 def other_ports(chest: Chest) -> list[Port]:
     """Together they cover the side of the chest: at three heights, looking down on the lung in each direction."""
-    inside, ports = chest.inside(), []
+    inside, ports = chest.inside, []
     for height, bearings in _OTHER_PORTS.items():
         position = _outermost(inside, height, chest.up) - 15 * chest.up
         for bearing in np.radians(bearings):

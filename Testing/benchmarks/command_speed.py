@@ -32,8 +32,9 @@ board = 3 * np.indices((1, 10, 14), np.float32).reshape(3, -1)[::-1].T.copy()
 cv2.calibrateCamera([board] * len(corners), corners, pictures[0].shape[::-1], None, None)
 """
 PLAIN_OUTLINE = """
-import sys, cv2, torch, transformers
-model = transformers.Sam2Model.from_pretrained("facebook/sam2.1-hiera-tiny", revision=sys.argv[2], local_files_only=True)
+import sys, cv2, torch
+from transformers import Sam2Model
+model = Sam2Model.from_pretrained("facebook/sam2.1-hiera-tiny", revision=sys.argv[2], local_files_only=True)
 pixels = torch.tensor(cv2.resize(cv2.imread(sys.argv[1]), (1024, 1024)) / 64 - 2).permute(2, 0, 1)[None].float()
 with torch.inference_mode():
     model(pixels, input_points=torch.tensor([[[[512.0, 600], [512, 170]]]]), input_labels=torch.tensor([[[1, 0]]]))

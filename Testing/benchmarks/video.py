@@ -1,6 +1,6 @@
-"""Video beside decoding alone, over ten minutes, and on real footage: python Testing/benchmarks/video.py WORK [PART]...
+"""Video over ten minutes, and on real footage: python Testing/benchmarks/video.py WORK [length | footage]
 
-WORK is where run.py has left the trained patients. The parts are speed, length and footage.
+WORK is where run.py has left the trained patients.
 """
 
 import json
@@ -35,14 +35,16 @@ def write(path, pictures, size):
     return path
 
 
-def speed(patient_file, folder):
-    patient = load_patient(patient_file)
+def speed(folder):
+    """For speed.py, on the patient and the sweep that it has made."""
+    patient = load_patient(folder / "patient")
     for size in ((960, 540), (1920, 1080)):
-        footage = Footage(write(folder / "a.mp4", (x.picture for x in Video(SWEEP).frames()), size))
+        footage = Footage(write(folder / "a.mp4", (x.picture for x in Video(folder / "case/sweep.mp4").frames()), size))
         decoding = timed(sum, (1 for _ in footage.video.frames()))[1]
         for name, live in (("warming up", True), ("live", True), ("sweep", False))[size[0] > 960 :]:
             seconds = timed(list, followed(patient.estimator, footage, Hints({}, {}), patient.optics, Course(live)))[1]
-            print(f"{size} {name}: {150 / seconds:.0f} frames a second, {seconds / decoding:.0f} times decoding")
+            rate = len(footage.names) / seconds
+            print(f"{size} {name}: {rate:.0f} frames a second, {seconds / decoding:.0f} times the time of decoding")
 
 
 def length(patient_file, folder):
@@ -133,6 +135,6 @@ def footage(_, folder):
 
 
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("speed", "length", "footage"):
+    for part in sys.argv[2:] or ("length", "footage"):
         with tempfile.TemporaryDirectory() as temporary:
             globals()[part](Path(sys.argv[1]) / f"default/{CASE}-wide", Path(temporary))

@@ -54,8 +54,8 @@ def test_another_lens_gives_the_same_estimate_once_calibrated(estimate, case, ph
     words = (tmp_path / "other/frames", "--masks", tmp_path / "other/masks", *words)
     assert "calibration is for 480×270" in estimate(*words, status=2)
     assert error(estimate(*words, "--scope", tmp_path / "other/scope.yaml"), poses, targets) < own + 0.7
-    write_scope(tmp_path / "centred.yaml", Scope(400, 300, np.array([[235.0, 0, 200], [0, 250, 150], [0, 0, 1]])))
-    assert error(estimate(*words, "--scope", tmp_path / "centred.yaml"), poses, targets) > own + 3
+    write_scope(tmp_path / "wrong.yaml", Scope(400, 300, np.array([[300.0, 0, 230], [0, 320, 128], [0, 0, 1]])))
+    assert error(estimate(*words, "--scope", tmp_path / "wrong.yaml"), poses, targets) > own + 3
 
 
 def test_the_overlay_shows_the_tumor_where_the_estimate_has_it(estimate, case, tmp_path):
@@ -78,7 +78,7 @@ def test_frames_that_support_no_estimate_are_refused_and_lose_their_overlay(esti
     frame, mask = (np.array(Image.open(case / name)) for name in ("frames/000.jpg", "masks/000.png"))
     cases = {
         "black": (frame // 40, None, "dark"),
-        "red-out": (np.full_like(frame, (180, 20, 20)), None, "blank"),
+        "red-out": ((mask < 255)[..., None] * np.uint8([180, 20, 20]), None, "blank"),
         "upside down": (frame[::-1], None, "does not match"),
         "upside down, masked": (frame[::-1], mask[::-1], "does not match"),
         "wall only": (frame, np.where(mask == 255, mask, 0), "no lung"),

@@ -26,12 +26,12 @@ class ModelSection(Section):
         self.on_click(ui.evaluateButton, self._evaluate)
         self.on_click(ui.coneBeamButton, self._use_cone_beam)
         self.on_click(ui.noConeBeamButton, logic.use_no_cone_beam)
-        ui.coneBeamCombo.currentIndexChanged.connect(lambda _: self._suggest_cone_beam())
+        ui.coneBeamCombo.currentIndexChanged.connect(lambda _: self._suggest(ui.coneBeamCombo, ui.coneBeamAlignedCheck))
         self.on_click(ui.meanButton, lambda: logic.set_collapse(1))
         self.on_click(ui.modelNextButton, lambda: self.host.open(2))
         ui.collapseSlider.setRange(0, round(100 * MOST_COLLAPSE))
         ui.collapseSlider.valueChanged.connect(self.guarded(self._slid))
-        ui.pairCbctCombo.currentIndexChanged.connect(lambda _: self._suggest_alignment())
+        ui.pairCbctCombo.currentIndexChanged.connect(lambda _: self._suggest(ui.pairCbctCombo, ui.alignedCheck))
         ui.pairCtCombo.currentIndexChanged.connect(lambda _: self.update())
         ui.coneBeamCheck.toggled.connect(lambda _: self.update())
         ui.pairsCheck.toggled.connect(lambda _: self.update())
@@ -55,19 +55,15 @@ class ModelSection(Section):
             done = self.then(lambda _: self.host.say(f"Wrote {path}, and a table beside it."))
             self.logic.evaluate(self.store.state.cohort, path, callback=done)
 
-    def _suggest_cone_beam(self) -> None:
-        node = self.chosen_node(self.ui.coneBeamCombo)
-        self.ui.coneBeamAlignedCheck.setChecked(bool(node and node.GetParentTransformNode()))
+    def _suggest(self, scans: Widget, aligned: Widget) -> None:
+        """A scan under a transform has most likely been aligned."""
+        node = self.chosen_node(scans)
+        aligned.setChecked(bool(node and node.GetParentTransformNode()))
         self.update()
 
     def _use_cone_beam(self) -> None:
         ui = self.ui
         self.logic.set_cone_beam(self.chosen_node(ui.coneBeamCombo), ui.coneBeamAlignedCheck.isChecked(), self.then())
-
-    def _suggest_alignment(self) -> None:
-        cbct = self.chosen_node(self.ui.pairCbctCombo)
-        self.ui.alignedCheck.setChecked(bool(cbct and cbct.GetParentTransformNode()))
-        self.update()
 
     def _add_pair(self) -> None:
         ct, cbct = self.chosen_node(self.ui.pairCtCombo), self.chosen_node(self.ui.pairCbctCombo)

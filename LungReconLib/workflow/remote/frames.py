@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,6 @@ from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import write_json
 from LungReconLib.core.geometry import Array
-
-if TYPE_CHECKING:
-    pass
-
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.workflow.remote.lung import Content, LungSteps, loaded_patient
 from LungReconLib.workflow.remote.outlines import checked, estimator_for
