@@ -135,6 +135,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/contours.py
   LungReconLib/rendering/coverage.py
+  LungReconLib/rendering/layers.py
   LungReconLib/rendering/looks.py
   LungReconLib/rendering/overlay.py
   LungReconLib/rendering/patient_stages.py

@@ -1,6 +1,11 @@
 """Phantoms, a model and a trained patient, made once for all tests."""
 
+import json
+import os
 from pathlib import Path
+
+# Two test processes share the cores. Libraries read these as they load.
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"))
 
 import numpy as np
 import pytest
@@ -16,6 +21,14 @@ from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair, writ
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a trained patient go to one process."""
+    for item in items:
+        if {"fitted", "desktop", "study"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("panel" if "desktop" in item.fixturenames else "workflow"))
 
 
 @pytest.fixture(scope="session")
@@ -96,6 +109,17 @@ def lungrecon(capsys):
         printed = capsys.readouterr()
         assert found == status, printed.err
         return printed
+
+    return run
+
+
+@pytest.fixture
+def estimate(lungrecon, fitted, tmp_path):
+    """By the default method. Returns the frames of estimates.json."""
+
+    def run(source, *words):
+        lungrecon("estimate", fitted, source, *words, "-o", tmp_path / "out")
+        return json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
 
     return run
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import SimpleITK as sitk
+from isal import igzip, isal_zlib
 from scipy import ndimage
 
 from LungReconLib.anatomy.volume import MAX_VOXELS, Volume
@@ -138,12 +139,13 @@ def _nifti(path: Path) -> Iterator[Any]:
     import nibabel
 
     try:
-        with nibabel.openers.Opener(str(path)) as file:
-            image = nibabel.Nifti1Image.from_stream(file.fobj)
+        # ISA-L unpacks a mask eight times as fast as zlib does.
+        with igzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            image = nibabel.Nifti1Image.from_stream(file)
             _check_size(image.shape)
             yield image
-    except (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError) as error:
-        raise ValueError("it is not NIfTI-1") from error
+    except (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError, isal_zlib.error) as error:
+        raise ValueError("it is damaged, or not NIfTI-1") from error
 
 
 def _nifti_layers(path: Path) -> list[Volume]:
@@ -156,6 +158,7 @@ def _nifti_layers(path: Path) -> list[Volume]:
                 slab = _labels(slab)
                 voxels = voxels.astype(np.promote_types(voxels.dtype, slab.dtype), copy=False)
                 voxels[start : start + step] = slab
+        image.dataobj.file_like.read(1)  # at the end, gzip checks its sum
     layer = _placed(voxels, matrix)
     return [layer.holding(layer.voxels.copy())]
 

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -86,7 +85,7 @@ def check_header(path: Path) -> None:
 
 @contextmanager
 def _reading(path: Path, most_bytes: float = float("inf")) -> Iterator[None]:
-    with reading(path, _EXPECTED, RuntimeError, zlib.error, most_bytes=most_bytes), concerning(path):
+    with reading(path, _EXPECTED, RuntimeError, most_bytes=most_bytes), concerning(path):
         yield
 
 

@@ -5,9 +5,8 @@ import re
 from pathlib import Path
 
 from LungReconLib import PROGRAM
-from LungReconLib.core.estimate import MARGIN_MM
 from LungReconLib.core.roles import CLICK_LABELS, ROLES, SIDES, Click
-from LungReconLib.core.settings import METHODS, RANGES, TRANSLATIONS, Settings
+from LungReconLib.core.settings import MARGIN_MM, METHODS, RANGES, TRANSLATIONS, Settings
 
 
 def _role(text: str) -> tuple[str, str]:
@@ -55,11 +54,16 @@ def _output(command: argparse.ArgumentParser, name: str, meaning: str) -> None:
     command.add_argument("-o", "--output", type=Path, required=True, metavar=name, help=meaning)
 
 
+def _pictures(command: argparse.ArgumentParser) -> None:
+    meaning = "simulated for training; default: %(default)s"
+    command.add_argument("--pictures", type=int, default=Settings.pictures, metavar="N", help=meaning)
+
+
 def _effort(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--range", choices=RANGES, default=Settings.camera_range, help="how far the scope strays; default: %(default)s"
     )
-    command.add_argument("--pictures", type=int, default=Settings.pictures, metavar="N", help="default: %(default)s")
+    _pictures(command)
     command.add_argument("--seed", type=int, default=Settings.seed, metavar="N", help="default: %(default)s")
 
 
@@ -81,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
 
     demo = add("demo", "run the whole job on phantoms")
     demo.add_argument("-o", "--output", type=Path, default=Path("lungrecon-demo"), metavar="DIR", help="%(default)s")
+    _pictures(demo)
 
     inspect = add("inspect", "list the structures that a segmentation holds")
     inspect.add_argument("segmentations", type=Path, nargs="+", metavar="SEG", help=segmentations)

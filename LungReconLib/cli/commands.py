@@ -3,15 +3,18 @@
 import json
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from LungReconLib.cli import tables
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.progress import Progress
 from LungReconLib.core.settings import Settings
-from LungReconLib.core.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from LungReconLib.core.snapshot import Snapshot
 
 
-def _write_scene(path: Path, snapshot: Snapshot) -> None:
+def _write_scene(path: Path, snapshot: "Snapshot") -> None:
     from LungReconLib.scene.bundle import write_bundle
 
     write_bundle(path, snapshot)
@@ -20,7 +23,7 @@ def _write_scene(path: Path, snapshot: Snapshot) -> None:
 def demo(args: Namespace, progress: Progress) -> None:
     from LungReconLib.workflow import demo
 
-    for name, error in demo.demo(args.output, _write_scene, progress).items():
+    for name, error in demo.demo(args.output, args.pictures, _write_scene, progress).items():
         print(f"{args.output / name}: the tumor is {error:.1f} mm from the phantom's true one")
     print(f"Estimates: {args.output / 'estimates.json'}\nScene for Slicer: {args.output / 'scene.mrb'}")
     print(f"A tracked sweep: {args.output / 'sweep' / 'overlay.mp4'}")

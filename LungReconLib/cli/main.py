@@ -6,45 +6,18 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Any
-
-from tqdm import tqdm
 
 from LungReconLib.cli.arguments import parser
 from LungReconLib.cli.commands import COMMANDS
 from LungReconLib.cli.tables import printable
 from LungReconLib.core.errors import InputError, system_fault
-from LungReconLib.core.progress import Step
-
-
-class _Terminal(logging.Handler):
-    """One progress bar per stage, and notices that do not tear it."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._bar: Any = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(printable(record.getMessage()), sys.stderr)
-
-    def show(self, step: Step) -> None:
-        if self._bar is None or step.done == 0:
-            self.end_bar()
-            # A log file gets a line now and then, not ten a second.
-            self._bar = tqdm(desc=step.stage, total=step.total, mininterval=0.1 if sys.stderr.isatty() else 10)
-        self._bar.set_postfix(step.losses, refresh=False)
-        self._bar.update(step.done - self._bar.n)
-        if step.done == step.total:
-            self.end_bar()
-
-    def end_bar(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-        self._bar = None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args, terminal, log = parser().parse_args(argv), _Terminal(), logging.getLogger("LungReconLib")
+    args = parser().parse_args(argv)
+    from LungReconLib.cli.terminal import Terminal  # which --help need not wait for
+
+    terminal, log = Terminal(), logging.getLogger("LungReconLib")
     log.addHandler(terminal)
     try:
         COMMANDS[args.command](args, terminal.show)

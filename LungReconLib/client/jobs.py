@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from LungReconLib.client.worker import Worker, WorkerError
-from LungReconLib.core.errors import InputError
+from LungReconLib.core.errors import InputError, system_fault
 from LungReconLib.core.messages import take_message
 from LungReconLib.core.progress import Step
 
@@ -104,6 +104,8 @@ class Jobs:
                 self._ask(next(job.work))
         except StopIteration as stop:
             self._finish(job, stop.value, None)
+        except (OSError, MemoryError) as error:
+            self._finish(job, None, InputError(system_fault(error)))
         except Exception as error:
             if not isinstance(error, InputError):
                 log.exception("%s failed", job.title)

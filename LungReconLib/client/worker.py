@@ -59,7 +59,7 @@ class Worker:
             last = (self.folder / "log.txt").read_text(errors="replace").strip().splitlines()[-1:]
             raise WorkerError(
                 f"The background process stopped unexpectedly (exit code {self.process.returncode}). "
-                f"It may have run out of memory; close other programs and try again. {''.join(last)}".strip()
+                f"It may have run out of memory or disk space; make room and try again. {''.join(last)}".strip()
             )
         return [json.loads(line) for line in lines]
 

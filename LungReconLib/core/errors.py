@@ -40,5 +40,5 @@ def concerning(subject: object) -> Iterator[None]:
 
 def system_fault(error: OSError | MemoryError) -> str:
     if isinstance(error, MemoryError):
-        return "the memory ran out. Close other programs, and try again. Earlier results are unchanged."
+        return "Out of memory. Close other programs, and try again. Earlier results are unchanged."
     return f"{error}. Check the disk's free space and the folder's permissions. Earlier results are unchanged."

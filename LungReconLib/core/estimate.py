@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.settings import MARGIN_MM
 from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
 
 DISCLAIMER = "Research use only"
-MARGIN_MM, MOST_MARGIN_MM = 20.0, 50.0
 _MOST_LINES = 4
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -64,6 +65,7 @@ def joined(meshes: Iterable[Mesh]) -> Mesh:
     )
 
 
+@lru_cache(4)
 def sphere(count: int) -> Mesh:
     from scipy.spatial import ConvexHull  # which takes longer to load than the rest of the module does
 

@@ -1,16 +1,14 @@
-"""What a patient is trained with."""
+"""What a patient is trained and shown with. It loads no library, because --help lists these."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.geometry import Array
 
 METHODS = ("fit", "paper")
 RANGES = ("wide", "narrow")
 TRANSLATIONS = ("vae", "canny")
 MOST_VIEWS = 6
+MARGIN_MM, MOST_MARGIN_MM = 20.0, 50.0
 PICTURES = (100, 100_000)
 OMEGA_REACH = 0.05  # ω varies over a width of 0.1 around 1
 
@@ -32,8 +30,8 @@ class Settings:
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed must be from 0 to {2**32 - 1}.")
 
-    def camera_reach(self, side: str) -> Array:
+    def camera_reach(self, side: str) -> tuple[float, ...]:
         """How far each camera number (see `View.strayed`) goes either way."""
         if self.camera_range == "wide":
-            return np.array([20.0, 20, 15, 25, 25, 25])
-        return np.array([25, 25, 15, 15, 15, 0] if side == "right" else [10, 10, 10, 10, 10, 0]) / 2
+            return 20.0, 20, 15, 25, 25, 25
+        return (12.5, 12.5, 7.5, 7.5, 7.5, 0) if side == "right" else (5.0, 5, 5, 5, 5, 0)

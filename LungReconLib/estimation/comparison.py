@@ -5,6 +5,7 @@ from numba import njit
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import WALL
+from LungReconLib.rendering.raster import summed_normals
 
 _TOUCHING_MM = 4.0
 
@@ -109,16 +110,7 @@ def add_pulls(
 @njit(cache=True, nogil=True, fastmath=True)
 def smooth_normals(vertices: Array, triangles: Array, corners: Array, weights: Array) -> Array:
     """At points that are `corners` mixed by `weights`; not of unit length."""
-    at_vertices, normals = np.zeros_like(vertices), np.zeros((len(corners), 3))
-    for t in range(len(triangles)):
-        a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
-        for axis in range(3):
-            i, j = (axis + 1) % 3, (axis + 2) % 3
-            area = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
-            area -= (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
-            at_vertices[a, axis] += area
-            at_vertices[b, axis] += area
-            at_vertices[c, axis] += area
+    at_vertices, normals = summed_normals(vertices, triangles), np.zeros((len(corners), 3))
     for n in range(len(corners)):
         for c in range(3):
             x, y, z = at_vertices[corners[n, c]]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import MARGIN_TAG, Inputs, SceneSegment, segments_of, tag
 from LungReconLib.scene.store import Store

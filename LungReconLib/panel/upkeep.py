@@ -12,6 +12,7 @@ import numpy as np
 from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import replacing
 from LungReconLib.core.roles import MARGIN, REGION
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.nodules import inputs_of
@@ -68,7 +69,8 @@ class Upkeep:
         if not path.exists():
             if not (content := self.store.file_content(role)):
                 raise InputError(f"The {role} has been deleted from the scene. Make or open it again.")
-            path.write_bytes(content)
+            with replacing(path) as aside:
+                aside.write_bytes(content)
         return path
 
     def check_segments(self) -> Work:

@@ -196,3 +196,19 @@ def _interpolate(nearest: Array, weights: Array, triangles: Array, values: Array
                 for k in range(values.shape[1]):
                     result[y, x, k] = wa * values[a, k] + wb * values[b, k] + wc * values[c, k]
     return result
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def summed_normals(vertices: Array, triangles: Array) -> Array:
+    """`Mesh.vertex_normals` for hot loops, and not of unit length."""
+    normals = np.zeros_like(vertices)
+    for t in range(len(triangles)):
+        a, b, c = triangles[t, 0], triangles[t, 1], triangles[t, 2]
+        for axis in range(3):
+            i, j = (axis + 1) % 3, (axis + 2) % 3
+            area = (vertices[b, i] - vertices[a, i]) * (vertices[c, j] - vertices[a, j])
+            area -= (vertices[b, j] - vertices[a, j]) * (vertices[c, i] - vertices[a, i])
+            normals[a, axis] += area
+            normals[b, axis] += area
+            normals[c, axis] += area
+    return normals

@@ -12,7 +12,7 @@ from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import Mesh, joined
 from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD, WALL, is_lung
 from LungReconLib.rendering.looks import lit, photographed
-from LungReconLib.rendering.raster import rasterize
+from LungReconLib.rendering.raster import rasterize, summed_normals
 from LungReconLib.scope.canvas import CANVAS, Picture, rays_of
 from LungReconLib.scope.lens import spanning
 
@@ -47,7 +47,9 @@ class Photographer:
     ) -> Picture:
         """`shape` is the stage's mesh in another collapse."""
         stage = self.stage
-        mesh, normals = (shape, shape.vertex_normals()) if shape else (stage.mesh, self._normals)
+        mesh, normals = (
+            (shape, unit(summed_normals(shape.vertices, shape.triangles))) if shape else (stage.mesh, self._normals)
+        )
         seen = mesh.moved_to(transformed(world_to_camera, mesh.vertices))
         marks = self._creases * min(rng.uniform(-0.6, 0.4), 0)
         marks[stage.labels == WALL] = np.maximum(stage.ribbed, rng.random() ** 4)

@@ -64,7 +64,8 @@ def other_ports(chest: Chest) -> list[Port]:
 
 def _outermost(inside: Array, height: float, up: Array) -> Array:
     """The mid-axillary line, at a share of the lung's height."""
-    level = inside[np.abs((inside[:, 2] - inside[:, 2].min()) / np.ptp(inside[:, 2]) - height) < 0.02]
+    gaps = np.abs((inside[:, 2] - inside[:, 2].min()) / np.ptp(inside[:, 2]) - height)
+    level = inside[gaps <= max(0.02, np.quantile(gaps, 0.02))]  # in a small lung, the samples' levels lie further apart
     return level[level @ up > (level @ up).max() - 4].mean(axis=0)
 
 

@@ -27,17 +27,19 @@ from LungReconLib.workflow.viewer import ESTIMATES
 _SWEEP_FRAMES = 48
 
 
-def demo(folder: Path, write_scene: SceneWriter | None, progress: Progress = silent) -> dict[str, float]:
+def demo(folder: Path, pictures: int, write_scene: SceneWriter | None, progress: Progress = silent) -> dict[str, float]:
     """Leaves every input and output in the folder. Returns the tumor's error in mm for each overlay."""
-    marker = folder / "demo.json"
+    marker, settings = folder / "demo.json", Settings(camera_range="narrow", pictures=pictures)
     if folder.is_dir() and visible(folder) and not is_our_json(marker, "demo"):
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder with -o.")
     with reserved(marker):
         write_json(marker, {"program": PROGRAM, "demo": "Everything in this folder is simulated."})
-        return _whole_job(folder, write_scene, progress)
+        return _whole_job(folder, settings, write_scene, progress)
 
 
-def _whole_job(folder: Path, write_scene: SceneWriter | None, progress: Progress) -> dict[str, float]:
+def _whole_job(
+    folder: Path, settings: Settings, write_scene: SceneWriter | None, progress: Progress
+) -> dict[str, float]:
 
     true_tumor = write_sample(folder, progress)
     cohort, case, side = folder / "cohort", folder / "case", "right"
@@ -45,7 +47,7 @@ def _whole_job(folder: Path, write_scene: SceneWriter | None, progress: Progress
     build_model(pairs_in(cohort), side, {}, model, progress)
     scope, view = read_scope(case / "scope.yaml"), read_view(case / "view.json")
     inputs = Case(LungFiles([case / "ct.seg.nrrd"], side, model), scope, [view], cohort, label="Phantom")
-    patient = train(inputs, Settings(camera_range="narrow"), folder / "phantom.patient", progress)
+    patient = train(inputs, settings, folder / "phantom.patient", progress)
     estimate(patient, Frames(case / "frames"), None, Outputs(folder, write_scene=write_scene), progress)
     errors = {f"overlays/{name}.png": error for name, error in _errors(folder, true_tumor).items()}
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, silent
+from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.estimation.fitted import FitEstimator
 from LungReconLib.estimation.paper import NEEDS_MASKS
 from LungReconLib.scope.footage import Footage

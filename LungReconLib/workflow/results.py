@@ -4,15 +4,20 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-from LungReconLib.core.estimate import MARGIN_MM, Estimate, Refusal
+from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import file_digest
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted
+from LungReconLib.core.settings import MARGIN_MM
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.pictures import write_picture
@@ -65,26 +70,43 @@ def _write_frames(
 ) -> int:
     video, scene_frame = footage.video, outputs.scene_frame and footage.named(outputs.scene_frame)
     write_scene, answered, reason = outputs.write_scene, 0, None
+
+    def drawn(answer: Answer) -> Array | None:
+        """A video's picture is returned, to be written in its turn."""
+        if not outputs.overlays or answer.frame is None:
+            return None
+        if not video and isinstance(answer.result, Estimate):
+            write_picture(stage / _overlay_name(answer.name), viewer.pictured(answer))
+        return viewer.pictured(answer) if video else None
+
     with ExitStack() as stack:
         if video and outputs.overlays:
             add = stack.enter_context(video_writer(stage / OVERLAY_VIDEO, video.width, video.height, video.rate))
-        for n, answer in enumerate(answers):
-            name, frame, scope, result = answer.name, answer.frame, answer.scope, answer.result
+        for n, (answer, picture) in enumerate(_ahead(drawn, answers, stack.enter_context(ThreadPoolExecutor(2)))):
+            name, result = answer.name, answer.result
             pin = {"pin": None if answer.pin is None else answer.pin.round(1).tolist()} if answer.pin_line else {}
             records.write(",\n" * bool(n) + json.dumps(viewer.record(name, result) | pin, allow_nan=False))
             if isinstance(result, Refusal) and not (video and result.reason == reason):
                 log.warning("Refused %s%s: %s.", "from " * bool(video), name, result.reason)
             reason, answered = getattr(result, "reason", None), answered + isinstance(result, Estimate)
-            if video and outputs.overlays and frame is not None:
-                add(viewer.pictured(answer), video.seconds[int(name)])
-            if isinstance(result, Refusal) or frame is None or scope is None:
-                continue
-            if outputs.overlays and not video:
-                write_picture(stage / _overlay_name(name), viewer.pictured(answer))
-            if write_scene and scene_frame in (None, name):
-                write_scene(stage / SCENE, viewer.snapshot(name, frame, scope, result))
+            if video and picture is not None:
+                add(picture, video.seconds[int(name)])
+            if write_scene and isinstance(result, Estimate) and scene_frame in (None, name):
+                write_scene(stage / SCENE, viewer.snapshot(answer))
                 write_scene = None
     return answered
+
+
+def _ahead(
+    draw: Callable[[Answer], Array | None], answers: Iterable[Answer], pool: ThreadPoolExecutor
+) -> Iterator[tuple[Answer, Array | None]]:
+    """In order, while the next few are being drawn. `pool.map` would hold every frame."""
+    waiting: deque[tuple[Answer, Future[Array | None]]] = deque()
+    for answer in chain(answers, [None]):
+        waiting += [(answer, pool.submit(draw, answer))] if answer else []
+        while len(waiting) > (2 if answer else 0):
+            earliest, drawing = waiting.popleft()
+            yield earliest, drawing.result()
 
 
 def _write_index(path: Path, head: Mapping[str, Any], records: TextIO) -> None:

@@ -116,7 +116,7 @@ def _by_default(
     side = plan.lung.side
     examples = _read(even_share(files, _USED_EXAMPLES), example_on_canvas, progress)
     thorax = Thorax.of(plan.collapse, plan.chest)
-    ports = [Port(view, settings.camera_reach(side)) for view in views]
+    ports = [Port(view, np.array(settings.camera_reach(side))) for view in views]
     return prepare(plan.collapse, thorax, ports, [x for x in examples if x], settings, progress)
 
 
@@ -128,7 +128,7 @@ def _by_the_paper(
         pinhole_for(optics, *PICTURE_SIZE),
         _read(files, observe_example, progress),
     )
-    sampling = Sampling(view, settings.camera_reach(plan.lung.side))
+    sampling = Sampling(view, np.array(settings.camera_reach(plan.lung.side)))
     networks, losses = train_networks(
         collapse.surfaces.mesh, collapse.modes[0], sampling, pinhole, examples, settings, progress
     )

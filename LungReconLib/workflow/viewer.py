@@ -27,6 +27,7 @@ from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scop
 from LungReconLib.shape.interior import Collapse
 
 ESTIMATES = "estimates.json"
+_SAME_SHAPE_MM = 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Answer:
 
 
 class Viewer:
+    """Two threads may draw with one."""
+
     def __init__(
         self,
         label: str,
@@ -56,7 +59,7 @@ class Viewer:
         self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
         self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
         self._overlay: Overlay | None = None
-        self._anatomy: tuple[Array, Sequence[Structure]] = np.zeros(0), []
+        self._anatomy: tuple[Array, Sequence[Structure]] = np.array(np.inf), []
 
     def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
         return dict(zip(self._names, displaced(self._positions, self._modes, estimate.coefficients)))
@@ -77,9 +80,10 @@ class Viewer:
         """What is drawn: a region that is wider than the margin stands in place of its nodule."""
         regions = self.regions(estimate)
         wide = too_wide(regions, self.margins_mm)
-        if not np.array_equal(self._anatomy[0], estimate.coefficients):  # a sweep's frames all have one shape
-            self._anatomy = estimate.coefficients, self._structures(estimate.coefficients)
-        anatomy = self._anatomy[1]
+        surface = displaced(self.collapse.surfaces.mesh.vertices, self.collapse.modes, estimate.coefficients)
+        before, anatomy = self._anatomy
+        if not np.abs(surface - before).max() < _SAME_SHAPE_MM:  # as it mostly is, from frame to frame
+            self._anatomy = surface, (anatomy := self._structures(estimate.coefficients))
         return [
             *(x for x in anatomy if not (x.role in ("tumor", MARGIN) and x.name in wide)),
             *(region_structure(name, region, estimate.world_to_camera) for name, region in regions.items()),
@@ -127,17 +131,19 @@ class Viewer:
     def overlay(
         self, frame: Array, scope: Scope, estimate: Estimate, in_front: Array | None = None, lines: Sequence[str] = ()
     ) -> Array:
-        if self._overlay is None or self._overlay.scope.to_json() != scope.to_json():
-            self._overlay = Overlay(scope)
+        if (overlay := self._overlay) is None or overlay.scope.to_json() != scope.to_json():
+            overlay = self._overlay = Overlay(scope)
         points = self._drawn_points(estimate)
         seen = {
             name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points if name in points
         }
-        return self._overlay.drawn(
+        return overlay.drawn(
             frame, self.structures(estimate), estimate, seen, [*self.captions(estimate), *lines], in_front
         )
 
-    def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
+    def snapshot(self, answer: Answer) -> Snapshot:
+        name, frame, scope, estimate = answer.name, answer.frame, answer.scope, answer.result
+        assert frame is not None and scope and isinstance(estimate, Estimate)
         pinhole, points = undistorted_scope(scope), self._drawn_points(estimate)
         picture, captions = to_pinhole(frame, scope, pinhole), self.captions(estimate)
         return Snapshot(name, captions, picture, pinhole, estimate, self.structures(estimate), points)

@@ -145,6 +145,14 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, suffix):
             read_lung([tmp_path], "right", {})
 
 
+def test_a_nifti_with_a_wrong_checksum_is_refused(tmp_path):
+    content = bytearray(write_volume(path := tmp_path / "right lung.nii.gz", RIGHT).read_bytes())
+    content[-6] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="cannot be read"):
+        read_lung([path], "right", {})
+
+
 def test_dicom_is_sent_to_slicers_importers(tmp_path):
     write_volume(tmp_path / "seg.dcm", RIGHT).rename(tmp_path / "IM0001")
     for path in (tmp_path, tmp_path / "IM0001"):

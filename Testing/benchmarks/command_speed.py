@@ -93,7 +93,7 @@ def make_inputs(work):
 
 def before_surgery(work):
     case, large, pair, right = work / "case", work / "large", work / "cohort/phantom-1", ("--side", "right")
-    row("--help", ["--help"], ("Python importing numpy", ["import numpy"]))
+    row("--help", ["--help"], ("starting Python", ["pass"]))
     for title, source, files in (
         ("the phantom", case / "ct.seg.nrrd", None),
         ("512×512×600", large / "ct.seg.nrrd", None),

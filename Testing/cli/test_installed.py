@@ -28,7 +28,11 @@ def test_the_wheel_runs_the_demo_without_a_display(tmp_path):
 
     environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"PYTHONPATH": str(site)}
     done = subprocess.run(
-        [site / "bin/lungrecon", "demo"], cwd=tmp_path, env=environment, capture_output=True, text=True
+        [site / "bin/lungrecon", "demo", "--pictures", "1500"],
+        cwd=tmp_path,
+        env=environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stderr
     assert list(site.rglob("raster*.nbi")), "the installed copy ran, and cached its kernels"
@@ -48,7 +52,8 @@ def test_the_demo_leaves_a_folder_in_use_alone(lungrecon, tmp_path):
 
 def test_help_and_light_commands_load_no_heavy_library():
     code = (
-        "import sys, LungReconLib.cli.main, LungReconLib.workflow.cohorts, LungReconLib.workflow.inspection;"
+        "import sys, LungReconLib.cli.main; assert not {'numpy', 'tqdm'} & set(sys.modules);"
+        "import LungReconLib.workflow.cohorts, LungReconLib.workflow.inspection;"
         "print(*{'torch', 'numba', 'slicer', 'vtkmodules', 'cv2', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""

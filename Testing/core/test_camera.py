@@ -50,8 +50,8 @@ def test_a_view_that_fixes_no_camera_is_refused(focal_point, up, cause):
 
 def test_the_narrow_range_has_the_papers_total_widths():
     narrow = Settings(camera_range="narrow")
-    assert (2 * narrow.camera_reach("right")).tolist() == [25, 25, 15, 15, 15, 0]
-    assert (2 * narrow.camera_reach("left")).tolist() == [10, 10, 10, 10, 10, 0]
+    assert [2 * x for x in narrow.camera_reach("right")] == [25, 25, 15, 15, 15, 0]
+    assert [2 * x for x in narrow.camera_reach("left")] == [10, 10, 10, 10, 10, 0]
 
 
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from LungReconLib.client import packages
 from LungReconLib.client.jobs import Cancelled
+from LungReconLib.client.worker import Worker, WorkerError
 
 
 def workers():
@@ -57,6 +58,24 @@ def test_a_worker_that_dies_gives_a_message_and_the_next_run_works(training, pla
     assert "stopped unexpectedly" in training.message
     planned.train(pictures=200, method="paper")
     assert training.states()[3] == "✓ trained, needs masks"
+
+
+def test_a_worker_may_die_in_any_step(logic, case, monkeypatch):
+    steps, ask = ["for_slicer", "inspect", "plan", "margins"], Worker.ask
+
+    def ask_and_kill(worker, step, arguments):
+        ask(worker, step, arguments)
+        if steps[:1] == [step]:
+            worker.process.kill()
+
+    monkeypatch.setattr(Worker, "ask", ask_and_kill)
+    while steps:
+        with pytest.raises(WorkerError, match="stopped unexpectedly"):
+            logic.wait() if logic.store.nodes("segmentation") else logic.set_patient(case / "ct.seg.nrrd")
+        steps.pop(0)
+    logic.wait()
+    assert 0.2 < logic.set_collapse(1) < 0.8
+    assert len(logic.store.nodes("margin")) == 1
 
 
 @pytest.mark.parametrize("end", ["close the scene", "quit"])

@@ -5,7 +5,19 @@ import tempfile
 import unittest
 from pathlib import Path
 
-WORKERS_ONLY = {"cv2", "matplotlib", "numba", "safetensors", "skimage", "threadpoolctl", "torch", "tqdm"}
+WORKERS_ONLY = {
+    "cv2",
+    "filelock",
+    "isal",
+    "matplotlib",
+    "nibabel",
+    "numba",
+    "safetensors",
+    "skimage",
+    "threadpoolctl",
+    "torch",
+    "tqdm",
+}
 
 
 def main(action, module_path):

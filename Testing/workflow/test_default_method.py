@@ -23,15 +23,6 @@ from LungReconLib.workflow.truth import outline_px
 
 
 @pytest.fixture
-def estimate(lungrecon, fitted, tmp_path):
-    def run(source, *words):
-        lungrecon("estimate", fitted, source, *words, "-o", tmp_path / "out")
-        return json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
-
-    return run
-
-
-@pytest.fixture
 def scores(estimate, phantom, tmp_path):
     """For frames and their true poses: the errors of points in view, and whether their regions hold them."""
     points = {name: phantom.lobe(name).points(18) for name in phantom.lobe_names}
@@ -103,7 +94,8 @@ def test_views_across_the_chest_are_refused(estimate, camera, tmp_path):
     assert [frame["status"] for frame in frames] == ["refused"] * 2
 
 
-def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate, case, tmp_path):
+def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate, case, tmp_path, monkeypatch):
+    monkeypatch.setattr("LungReconLib.learning.seeing._TEACHING_STEPS", 10)  # these masks have nothing to teach
     frame, mask = (np.array(Image.open(case / name)) for name in ("frames/000.jpg", "masks/000.png"))
     field, rng = (mask < 255)[..., None], np.random.default_rng(0)
     blobs = cv2.resize(

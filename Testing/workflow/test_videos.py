@@ -1,5 +1,3 @@
-import json
-
 import cv2
 import numpy as np
 import pytest
@@ -20,15 +18,6 @@ from LungReconLib.shape.isosurfaces import lobe_surface
 from LungReconLib.workflow.marking import Marking
 from LungReconLib.workflow.patient import load_patient
 from LungReconLib.workflow.phantoms import SCOPE
-
-
-@pytest.fixture
-def estimate(lungrecon, fitted, tmp_path):
-    def run(source, *words):
-        lungrecon("estimate", fitted, source, *words, "-o", tmp_path / "out")
-        return json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
-
-    return run
 
 
 @pytest.fixture(scope="module")

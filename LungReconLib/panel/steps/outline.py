@@ -9,6 +9,7 @@ import numpy as np
 from LungReconLib.client import packages
 from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import replacing
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import is_lung
 from LungReconLib.panel import desktop
@@ -71,7 +72,8 @@ class OutlineSteps(BaseSteps):
     def _outline_arguments(self) -> dict[str, Any]:
         path = self.session.workspace() / f"frame-{self.store.state.outline['of']}.npy"
         if not path.exists():
-            np.save(path, nodes.frame_of(self.store.get(FRAME)))
+            with replacing(path) as aside:
+                np.save(aside, nodes.frame_of(self.store.get(FRAME)))
         return {"frame": path, "weights": self._weights()}
 
     def outlined_file(self) -> Path | None:
