@@ -180,6 +180,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/shape/followers.py
   LungReconLib/shape/interior.py
   LungReconLib/shape/isosurfaces.py
+  LungReconLib/shape/kernels.py
   LungReconLib/shape/layouts.py
   LungReconLib/shape/margins.py
   LungReconLib/shape/mechanics.py

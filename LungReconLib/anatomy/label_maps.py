@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from LungReconLib.anatomy.volume import MAX_VOXELS, Volume
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import in_utf8
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed, unit
 
 MAX_LABELS = 500
@@ -100,7 +101,7 @@ def _masks_by_value(layer: Volume) -> dict[int, Volume]:
 def _itk(path: Path) -> sitk.ImageFileReader:
     reader = sitk.ImageFileReader()
     reader.SetImageIO("MetaImageIO" if path.suffix.lower() in (".mha", ".mhd") else "NrrdImageIO")
-    reader.SetFileName(str(path))
+    reader.SetFileName(in_utf8(path))
     reader.ReadImageInformation()
     _check_size(size := reader.GetSize(), layers := reader.GetNumberOfComponents())
     if np.prod(size) * layers * sitk.Image(1, 1, reader.GetPixelID()).GetSizeOfPixelComponent() > _MOST_BYTES:

@@ -14,6 +14,7 @@ from vtkmodules.vtkIOPLY import vtkPLYReader
 
 from LungReconLib.anatomy.volume import Volume, grid_spanning
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import in_utf8
 from LungReconLib.core.geometry import LPS_TO_RAS
 from LungReconLib.core.names import words_of
 
@@ -59,7 +60,7 @@ def _triangles(path: Path) -> vtkPolyData:
     reader, faults = _READERS[path.suffix.lower()](), []
     for source in (reader, reader.GetExecutive()):
         source.AddObserver("ErrorEvent", lambda *_: faults.append(True))
-    reader.SetFileName(str(path))
+    reader.SetFileName(in_utf8(path))
     triangles, merged, edges = vtkTriangleFilter(), vtkStaticCleanPolyData(), vtkFeatureEdges()
     reader.Update()
     if faults or not reader.GetOutput().GetNumberOfCells():

@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from LungReconLib.core.errors import TEXT_BYTES, InputError, reading
-from LungReconLib.core.files import replacing
+from LungReconLib.core.files import in_utf8, replacing
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine
 
 
@@ -37,10 +37,12 @@ def _read(path: Path) -> sitk.Transform:
             copy.write_text(text := path.read_text(encoding="utf-8-sig"), encoding="utf-8")
             if len([np.array(x.split(), float) for x in re.findall(r"Parameters:(.*)", text)]) < 2:
                 raise ValueError("it is cut short")
-        return sitk.ReadTransform(str(copy))
+        return sitk.ReadTransform(in_utf8(copy))
 
 
 def write_transform(path: Path, matrix: Array) -> None:
     stored = LPS_TO_RAS @ np.linalg.inv(matrix) @ LPS_TO_RAS
     with replacing(path) as aside:
-        sitk.WriteTransform(sitk.AffineTransform(stored[:3, :3].ravel().tolist(), stored[:3, 3].tolist()), str(aside))
+        sitk.WriteTransform(
+            sitk.AffineTransform(stored[:3, :3].ravel().tolist(), stored[:3, 3].tolist()), in_utf8(aside)
+        )

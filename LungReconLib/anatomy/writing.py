@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from LungReconLib.anatomy.volume import Volume, grid_around, paint
-from LungReconLib.core.files import replacing
+from LungReconLib.core.files import in_utf8, replacing
 from LungReconLib.core.geometry import LPS_TO_RAS
 from LungReconLib.core.names import meaning_of
 from LungReconLib.core.roles import COLOURS
@@ -53,6 +53,6 @@ def write_scan(path: Path, scan: Volume) -> None:
 def _write(path: Path, image: sitk.Image) -> None:
     with replacing(path) as aside:
         try:
-            sitk.WriteImage(image, str(aside), useCompression=True, compressionLevel=1)
+            sitk.WriteImage(image, in_utf8(aside), useCompression=True, compressionLevel=1)
         except RuntimeError as error:
             raise OSError(f"{path} could not be written") from error

@@ -107,7 +107,7 @@ class Jobs:
         except (OSError, MemoryError) as error:
             self._finish(job, None, InputError(system_fault(error)))
         except Exception as error:
-            if not isinstance(error, InputError):
+            if not isinstance(error, InputError | WorkerError):
                 log.exception("%s failed", job.title)
             self._finish(job, None, error)
         finally:

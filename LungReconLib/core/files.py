@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+import os
 import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
+
+from LungReconLib.core.errors import InputError
 
 
 @contextmanager
@@ -28,6 +31,14 @@ def write_json(path: Path, content: Any) -> None:
 def json_in_any_case(path: Path) -> Any:
     """With its keys in lower case: an optional key that was typed otherwise would be passed over without a word."""
     return json.loads(path.read_bytes(), object_pairs_hook=lambda pairs: {k.strip().lower(): v for k, v in pairs})
+
+
+def in_utf8(path: Path) -> str:
+    """For ITK and VTK, which take no other encoding whatever the system's, and abort on a name that is not in it."""
+    try:
+        return os.fsencode(path).decode()
+    except UnicodeDecodeError:
+        raise InputError(f"the path {str(path)!a} is in an old encoding. Rename it.") from None
 
 
 def visible(folder: Path) -> list[Path]:

@@ -49,6 +49,11 @@ def as_text(text: str) -> str:
     return "'" + text if text[:1] in tuple("=+-@\t\r") else text
 
 
+def from_file_name(name: str) -> str:
+    """Python keeps bytes of an old encoding as characters on which VTK and OpenCV abort."""
+    return name.encode(errors="replace").decode()
+
+
 def side_in(name: str) -> str | None:
     sides = {_SIDE_OF[word] for word in words_of(name) & _SIDE_OF.keys()}
     return sides.pop() if len(sides) == 1 else None

@@ -1,16 +1,16 @@
 """The inner loops of render and compare. A `pull` is a residual's gradient with respect to a point on the surface."""
 
 import numpy as np
-from numba import njit
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import WALL
 from LungReconLib.rendering.raster import summed_normals
+from LungReconLib.shape.kernels import kernel
 
 _TOUCHING_MM = 4.0
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def drawn_edges(triangle: Array, depth: Array, labels: Array, matrix: Array) -> tuple[Array, ...]:
     """Between neighbouring pixels of different labels.
 
@@ -42,7 +42,7 @@ def drawn_edges(triangle: Array, depth: Array, labels: Array, matrix: Array) -> 
     return rays[:count], steps[:count], sides[:count], carriers[:count]
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def nearest_edges(
     rays: Array, normals: Array, sides: Array, drawn_rays: Array, steps: Array, drawn_sides: Array
 ) -> tuple[Array, Array]:
@@ -67,7 +67,7 @@ def nearest_edges(
     return to_drawn, to_seen
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def add_pulls(
     rows: Array,
     corners: Array,
@@ -107,7 +107,7 @@ def add_pulls(
                 rows[n, k] += pulls[n, axis] * (m[0] * point[0] + m[1] * point[1] + m[2] * point[2] + m[3])
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def smooth_normals(vertices: Array, triangles: Array, corners: Array, weights: Array) -> Array:
     """At points that are `corners` mixed by `weights`; not of unit length."""
     at_vertices, normals = summed_normals(vertices, triangles), np.zeros((len(corners), 3))

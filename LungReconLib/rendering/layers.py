@@ -14,6 +14,7 @@ from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES
 from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.raster import rasterize, summed_normals
+from LungReconLib.shape.kernels import kernel
 
 _FADED_MM = 70.0  # this far behind the pleura, a tree is at its faintest
 
@@ -87,7 +88,7 @@ def _eased(share: float) -> float:
     return share * share * (3 - 2 * share)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def _lay(
     paint: Array,
     top: int,

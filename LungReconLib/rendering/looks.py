@@ -10,6 +10,7 @@ from numba import njit
 from scipy import ndimage
 
 from LungReconLib.core.geometry import Array, unit
+from LungReconLib.shape.kernels import kernel
 
 _NOISE = 32  # cells along each side of the periodic noise
 
@@ -141,7 +142,7 @@ def _step(value: float) -> float:
     return t * t * (3 - 2 * t)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def _shade(
     picture: Array, where: Array, surface: Array, t: Tissue, light: Light, noise: Array, shift: Array, pixel: float
 ) -> None:

@@ -13,6 +13,7 @@ from numba import njit, prange
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
+from LungReconLib.shape.kernels import kernel
 
 Triple = tuple[float, float, float]
 
@@ -110,7 +111,7 @@ def _span(first: Triple, second: Triple, third: Triple, y: int, width: int) -> t
     return (int(np.ceil(low)), int(high) + 1) if low <= high else (0, 0)
 
 
-@njit(cache=True, parallel=True, error_model="numpy")
+@kernel(parallel=True, error_model="numpy")
 def _draw_silhouettes(
     vertices: Array, displacement: Array, amounts: Array, triangles: Array, projections: Array, masks: Array
 ) -> None:
@@ -138,7 +139,7 @@ def _draw_silhouettes(
                     masks[n, row, column] = 255
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(nogil=True, error_model="numpy")
 def _draw_nearest(p: Array, triangles: Array, backdrop: int, nearest: Array, depth: Array, weights: Array) -> None:
     height, width = nearest.shape
     codes = np.empty(len(p), np.uint8)
@@ -171,7 +172,7 @@ def _draw_nearest(p: Array, triangles: Array, backdrop: int, nearest: Array, dep
                     weights[y, x, 0], weights[y, x, i], weights[y, x, j] = wa * scale, wb * scale, wc * scale
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _draw_each(
     vertices: Array, triangles: Array, backdrop: int, projections: Array, nearest: Array, depth: Array
 ) -> None:
@@ -184,7 +185,7 @@ def _draw_each(
         _draw_nearest(p, triangles, backdrop, nearest[n], depth[n], weights)
 
 
-@njit(cache=True, nogil=True)
+@kernel(nogil=True)
 def _interpolate(nearest: Array, weights: Array, triangles: Array, values: Array) -> Array:
     result = np.zeros((nearest.shape[0], nearest.shape[1], values.shape[1]), np.float32)
     for y in range(nearest.shape[0]):
@@ -198,7 +199,7 @@ def _interpolate(nearest: Array, weights: Array, triangles: Array, values: Array
     return result
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@kernel(nogil=True, fastmath=True)
 def summed_normals(vertices: Array, triangles: Array) -> Array:
     """`Mesh.vertex_normals` for hot loops, and not of unit length."""
     normals = np.zeros_like(vertices)

@@ -1,11 +1,13 @@
 """A scene file that opens in Slicer without this extension, looking through the scope."""
 
+import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import slicer
 
+from LungReconLib.core.files import in_utf8
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.scene import nodes
@@ -17,9 +19,9 @@ _MOST_LABELS = 12
 def write_bundle(path: Path, snapshot: Snapshot) -> None:
     # Slicer unpacks beside the file it writes, so patient data stays on the output's disk.
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        host = HeadlessSlicer(folder)
+        host = HeadlessSlicer(in_utf8(Path(folder)))
         _fill(host.scene, snapshot)
-        if not host.scene.WriteToMRB(path.resolve().as_posix()):
+        if not host.scene.WriteToMRB(in_utf8(path.resolve()).replace(os.sep, "/")):
             raise OSError(f"Slicer could not write {path.name}")
 
 

@@ -1,5 +1,6 @@
 """A Slicer scene without the desktop application."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ class HeadlessSlicer:
         self.application.SetMRMLScene(self.scene)
         self.application.SetTemporaryPath(temporary_folder)
         # Slicer looks for its colour files here, and complains if there is no such folder. None is needed.
-        Path(temporary_folder, "ColorFiles").mkdir(exist_ok=True)
+        Path(os.fsdecode(temporary_folder.encode()), "ColorFiles").mkdir(exist_ok=True)
         self.application.SetHomeDirectory(temporary_folder)
         self.application.SetShareDirectory(".")
         self.application.SetSliceLogics(vtkCollection())

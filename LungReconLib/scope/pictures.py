@@ -13,6 +13,7 @@ from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import replacing, visible
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.names import from_file_name
 from LungReconLib.core.pixels import eight_bit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.scope.calibration import MAX_PIXELS
@@ -34,8 +35,8 @@ def pictures_in(path: Path) -> dict[str, Path]:
         files = [file for file in visible(path) if is_picture(file)] if path.is_dir() else [path]
     named: dict[str, Path] = {}
     for file in files:
-        if named.setdefault(file.stem, file) != file:
-            raise InputError(f"{file}: {named[file.stem].name} has the same name. Rename or remove one of them.")
+        if (other := named.setdefault(from_file_name(file.stem), file)) != file:
+            raise InputError(f"{file}: {other.name} has the same name. Rename or remove one of them.")
     return named
 
 

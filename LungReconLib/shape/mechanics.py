@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.spatial import KDTree
 
 from LungReconLib.core.geometry import Array, smoothstep, unit
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.shape.chest import GIVING_WAY_MM, Chest
 from LungReconLib.shape.fissures import across_fissures
+from LungReconLib.shape.kernels import kernel
 from LungReconLib.shape.warp import Basis, smooth_fields, spread_out
 
 VOLUME_LEFT = (0.2, 0.8)
@@ -134,7 +134,7 @@ class _Body:
         self.coefficients = self.from_strain @ strains + self.from_goals @ goals + self.sag
 
 
-@njit(cache=True, error_model="numpy", fastmath=True)
+@kernel(error_model="numpy", fastmath=True)
 def _towards_rest(strains: Array, shrink: Array) -> Array:
     """Replaces each displacement gradient with that of shrunk and turned tissue. Returns the mean volume ratios."""
     volumes, f, cofactors = np.zeros(len(strains)), np.empty((3, 3)), np.empty((3, 3))

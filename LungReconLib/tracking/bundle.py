@@ -13,6 +13,7 @@ from numba import njit
 from scipy import linalg
 
 from LungReconLib.core.geometry import Array, affine
+from LungReconLib.shape.kernels import kernel
 
 
 @dataclass
@@ -54,7 +55,7 @@ def _linearised(
     return x - ray[0], y - ray[1]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def _products(
     pose: Array,
     shift: Array,

@@ -7,6 +7,7 @@ import numpy as np
 from numba import njit
 
 from LungReconLib.core.geometry import Array
+from LungReconLib.shape.kernels import kernel
 
 RADIUS = 10
 SIDE = 2 * RADIUS + 3  # with a border, for its slopes
@@ -72,7 +73,7 @@ def flowed(before: Texture, after: Texture, pixels: Array) -> tuple[Array, Array
     return np.where(astray[:, None], usual, moved), shared[:, :2]
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(nogil=True, fastmath=True, error_model="numpy")
 def matched(texture: Array, patches: Array, warps: Array) -> tuple[Array, Array]:
     """Moves each affine warp (2, 3), from patch to picture, to the best match.
 

@@ -13,6 +13,7 @@ import numpy as np
 from LungReconLib.core.camera import Optics, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.names import from_file_name
 from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.core.settings import MOST_VIEWS, Settings
 from LungReconLib.estimation.fitted import FitEstimator
@@ -61,7 +62,7 @@ def train(case: Case, settings: Settings, output: Path, progress: Progress = sil
     if len(case.views) > MOST_VIEWS:
         raise InputError(f"there are {len(case.views)} views. Give at most {MOST_VIEWS}.")
     with writing({output: partial(is_archive, kind="patient"), beside(output, ".losses.png"): is_our_plot}) as files:
-        patient, losses = _patient_for(case, settings, case.label or output.name, progress)
+        patient, losses = _patient_for(case, settings, from_file_name(case.label or output.name), progress)
         save_patient(files[0], patient)
         plot_losses(losses, files[1])
     return patient

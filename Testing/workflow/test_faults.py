@@ -19,6 +19,7 @@ from support.volumes import RIGHT
 
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
+from LungReconLib.scope.pictures import pictures_in
 from LungReconLib.workflow.outputs import writing
 
 COMMAND = [sys.executable, "-m", "LungReconLib.cli"]
@@ -177,3 +178,25 @@ def test_names_reach_a_terminal_of_another_language_as_text(tmp_path):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252", "LANGUAGE": "de"}
     done = subprocess.run([*COMMAND, "inspect", tmp_path], env=environment, capture_output=True)
     assert done.stdout.endswith(b"Not used: \\u808b\\u9aa8 ?[2J\n"), done.stderr
+
+
+def test_a_name_from_an_old_archive_gives_a_message_and_no_crash(case, tmp_path):
+    shutil.copy(case / "ct.seg.nrrd", tmp_path / os.fsdecode(b"M\xfcller.seg.nrrd"))
+    done = subprocess.run([*COMMAND, "inspect", tmp_path], capture_output=True)
+    assert (done.returncode, b"old encoding. Rename it" in done.stderr) == (2, True)
+    (tmp_path / os.fsdecode(b"M\xfcller.png")).touch()
+    assert list(pictures_in(tmp_path)) == ["M?ller"]
+
+
+def test_kernels_are_cached_where_the_install_folder_is_read_only(tmp_path):
+    (tmp_path / "__pycache__").touch()  # a file in its way stops root too
+    (tmp_path / "loop.py").write_text(
+        "from LungReconLib.shape.kernels import kernel\n@kernel()\ndef one(): return 1\n"
+        "print(one(), len(one.stats.cache_hits))"
+    )
+
+    def run(cache):
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path / cache)}
+        return subprocess.check_output([sys.executable, tmp_path / "loop.py"], env=environment, text=True).split()
+
+    assert [run("cache"), run("cache"), run("loop.py")] == [["1", "0"], ["1", "1"], ["1", "0"]]
