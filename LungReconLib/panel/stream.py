@@ -26,7 +26,7 @@ class Source:
     index: int = 0  # of the frame that is shown
     sought: int | None = None  # by the slider
     resection_at: int | None = None
-    solved_for: str = ""
+    solved_for: tuple[Path, str] | None = None  # by which worker, and with what
     playing_from: tuple[float, float] | None = None  # the clock, and the video's time then
     due: bool = False  # there is a frame to show
     arrived: float = 0.0  # the clock, when the feed's newest frame came

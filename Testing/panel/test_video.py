@@ -50,6 +50,8 @@ def test_a_video_is_solved_played_scrubbed_pinned_and_exported(reopened, open_pa
     assert len(Video(tmp_path / "Case 7 sweep/overlay.mp4")) == len(sweep[1])
     frames = json.loads((tmp_path / "Case 7 sweep/estimates.json").read_text())["frames"]
     assert [x["status"] for x in frames[2:6]] == ["ok", "ok", "refused", "refused"]
+    reopened.session.jobs.warm.stop()
+    assert not reopened.video_is_solved()
 
 
 def test_a_feed_is_followed_by_its_newest_frame_and_an_old_overlay_goes(reopened, desktop, sweep, monkeypatch):

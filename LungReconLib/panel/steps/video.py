@@ -100,8 +100,9 @@ class VideoSteps(OverlaySteps):
         }
 
     def is_solved(self) -> bool:
-        source = self.session.stream.source
-        return bool(source and source.solved_for and source.solved_for == self._using()["key"])
+        """The solution lives in the worker, and goes when that dies or is cancelled."""
+        source, worker = self.session.stream.source, self.session.jobs.warm
+        return bool(source and worker and worker.alive and source.solved_for == (worker.folder, self._using()["key"]))
 
     def show(self, source: Source, index: int, why: str | None = None) -> Work:
         source.due, arrived, state = False, source.arrived, self.store.state
@@ -152,7 +153,8 @@ class VideoSteps(OverlaySteps):
             {"index": source.index, "mask": mask, "landmarks": paired(self.store) if outlined else []},
         )
         answered = yield Request("solve_video", {"key": source.key, "path": source.path, "using": using, **given})
-        source.solved_for = using["key"]
+        assert self.session.jobs.warm
+        source.solved_for = self.session.jobs.warm.folder, using["key"]
         yield from self.show(source, source.index)
         return answered
 
