@@ -71,6 +71,14 @@ def coverage_of(lung: Volume) -> Coverage:
     return Coverage(tuple(cuts))
 
 
+def widest_end(lung: Volume) -> float:
+    """The larger of the sections at which a scan ends above and below, as a share of the lung's largest; or 0."""
+    ends = [cut for cut in coverage_of(lung).cuts if not cut.cylinder and abs(cut.axis[2]) > 0.9]
+    depths = (-cut.beyond(lung.points()) / (2 * lung.spacing.max()) for cut in ends)
+    sections = (np.bincount(x.clip(0).astype(int)) for x in depths)
+    return max((float(x[:2].max() / x.max()) for x in sections), default=0.0)
+
+
 def _flattest_ends(rind: Array, step: float) -> list[Array]:
     """Normals of the flattest faces towards head and foot. Once a scan is resampled, its cuts are oblique."""
     points = rind[:: len(rind) // 5000 + 1]

@@ -15,6 +15,7 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.settings import OMEGA_REACH
 from LungReconLib.core.structure import displaced
 from LungReconLib.shape.cohort import correspond
+from LungReconLib.shape.cuts import widest_end
 from LungReconLib.shape.layouts import Parts, layouts_from, misplaced_lobe
 from LungReconLib.shape.meshing import Template
 from LungReconLib.shape.model import ShapeModel, Surfaces, carried
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _SMOOTHINGS_MM = (2.0, 10.0, 50.0, 250.0, 2000.0)
 _LEAST_VOLUME_RATIO = 0.02
+_MOST_CUT = 0.25  # of the largest section: only the tip of the apex or of a recess may be missing
 _BEND_MM = 5.0  # the length over which a tree passes from one lobe's motion to another's
 
 
@@ -85,6 +87,8 @@ class Collapse:
 def check_lobes(lung: Lung) -> None:
     if fault := misplaced_lobe(lung):
         raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
+    if widest_end(lung.mask()) > _MOST_CUT:  # the cut would pass for the lung's edge, and for the chest's
+        raise InputError("the scan cuts the lung off above or below. Give a CT of the whole lung, at full inspiration.")
     if lung.side == "right" and lung.lobes == ("upper", "lower"):
         log.warning("This right lung has no middle lobe. Unless the upper lobe includes it, the estimate will be off.")
 

@@ -73,16 +73,16 @@ def _contour(values: Array, level: float, index_to_ras: Array) -> Mesh:
     contour.SetValue(0, level)
     contour.ComputeNormalsOff()
     contour.ComputeScalarsOff()
+    contour.Update()
+    if not contour.GetOutput().GetNumberOfPolys():
+        return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
     smooth = vtkWindowedSincPolyDataFilter()
     smooth.SetInputConnection(contour.GetOutputPort())
     smooth.SetNumberOfIterations(20)
     smooth.SetPassBand(0.07)
     smooth.NormalizeCoordinatesOn()
     smooth.Update()
-    surface = smooth.GetOutput()
-    if not surface.GetNumberOfPolys():
-        return Mesh(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
-    mesh = _mesh_of(surface)
+    mesh = _mesh_of(smooth.GetOutput())
     mesh = mesh.moved_to(transformed(index_to_ras, mesh.vertices[:, ::-1]))
     return mesh if mesh.volume_ml() > 0 else Mesh(mesh.vertices, np.ascontiguousarray(mesh.triangles[:, ::-1]))
 

@@ -160,9 +160,10 @@ def test_holes_and_tunnels_are_closed_and_a_tree_in_pieces_is_kept(tmp_path):
     [
         (lambda x: {name: mask for name, mask in x.items() if "middle" not in name}, "middle lobe is missing"),
         (lambda x: {name: mask.moved(np.diag([1, -1, 1, 1])) for name, mask in x.items()}, "back to front"),
+        (lambda x: {name: mask.within(np.s_[0:110, 0:, 0:]) for name, mask in x.items()}, "cuts the lung off"),
     ],
 )
-def test_lobes_that_leave_a_gap_or_are_mirrored_are_refused(tmp_path, change, cause):
+def test_lobes_that_leave_a_gap_or_are_mirrored_or_cut_off_are_refused(tmp_path, change, cause):
     write_segmentation(tmp_path / "a.seg.nrrd", change(Phantom().lobe_segments()))
     with pytest.raises(InputError, match=cause):
         check_lobes(read_lung([tmp_path / "a.seg.nrrd"], "right", {})[0])
