@@ -73,7 +73,11 @@ class Marking:
 
     @property
     def line(self) -> str:
-        return "The pin's tissue is not in view" if self.pixel is None else f"Pinned {self._about}"
+        return (
+            "The pin is hidden: its tissue is not found in this frame"
+            if self.pixel is None
+            else f"Pinned {self._about}"
+        )
 
     def _scale(self, frame: Array) -> Array:
         return np.divide(frame.shape[1::-1], self._field.shape[::-1])

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _NOT_SOLVED = "the video has not been solved"
 _MOST_STEP = 4  # frames, across which a pin is followed and not sought
+_MOST_SKIPPED = 25  # frames, that are read through and not sought past
 _HELD_FRAMES = 25  # that a live shape stays: moving every vessel takes longer than a frame
 
 
@@ -83,12 +84,15 @@ class VideoSteps(FrameSteps):
     def video_frame(self, key: str, path: Path, using: Content, index: int, resecting: bool, shown: Content) -> Content:
         source = self._opened(key, path)
         assert source.footage and source.footage.video
-        if source.reader is None or not 0 < index - source.index <= 25:
+        source.jump = not -_MOST_STEP <= index - source.index <= _MOST_SKIPPED
+        if source.reader is None or not 0 < index - source.index <= _MOST_SKIPPED:
             source.reader = source.footage.video.frames(index)
-        if (frame := next((x for x in source.reader if x.index >= index), None)) is None or frame.index != index:
+        while (frame := next(source.reader, None)) and frame.index < index:
+            if source.marking and (index - frame.index) % _MOST_STEP == 0:
+                source.marking.follow(frame.picture)
+        if frame is None or frame.index != index:
             source.reader = None
             raise InputError(f"{path}: frame {index} is damaged. Choose another.")
-        source.jump = abs(index - source.index) > _MOST_STEP
         source.index, solved = index, source.solved and source.made_with == using["key"]
         found = self._answer(frame.picture, source.solved[index] if solved else None, using, resecting, shown)
         return {**found, "frame": frame.picture}
