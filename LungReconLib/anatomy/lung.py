@@ -157,7 +157,7 @@ def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True)
         labels = grid.holding(np.zeros(grid.voxels.shape, np.uint8))
         chosen = [part for part in parts if part.meaning.role in roles]
         for part in chosen:
-            paint(labels, part.mask, LOBE_LABELS[part.meaning.role])
+            paint(labels, part.mask, LOBE_LABELS[part.meaning.role], bulky=True)
         unsided = may_split and any(part.meaning.side is None for part in chosen)
         if unsided and labels.volume_ml() > 1 and (halves := split_lungs(labels.holding(labels.voxels > 0))):
             return labels.holding(labels.voxels * halves[side].voxels)

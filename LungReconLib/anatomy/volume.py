@@ -114,8 +114,8 @@ def grid_around(masks: Sequence[Volume], spacing: Array | None = None) -> Volume
     return Volume(np.zeros(shape.astype(int), bool), lattice @ affine(np.eye(3), low), finest.scan_centre)
 
 
-def paint(grid: Volume, mask: Volume, value: int = 1) -> None:
-    """Sets the grid's voxels that the mask covers."""
+def paint(grid: Volume, mask: Volume, value: int = 1, bulky: bool = False) -> None:
+    """Sets the grid's voxels that the mask covers. A `bulky` mask can bear blurring, as a branch cannot."""
     part = grid.around(mask.corners())
     if not part.voxels.size:
         return
@@ -127,6 +127,9 @@ def paint(grid: Volume, mask: Volume, value: int = 1) -> None:
         # Thick slices are interpolated, or their steps would become the lung's shape.
         order = int(mask.spacing.max() > 1.2 * grid.spacing.max())
         shades = mask.voxels.view(np.uint8) * np.uint8(255)
+        if bulky and mask.spacing.max() > 4 * grid.spacing.max():  # so that its edge slopes from slice to slice
+            widths = 2 * (0.75 * mask.spacing.max() / mask.spacing).astype(int) + 1
+            shades = ndimage.uniform_filter(shades, widths, mode="constant")
         sampled = ndimage.affine_transform(
             shades, to_mask, output_shape=part.voxels.shape, order=order, mode="grid-constant"
         )

@@ -22,6 +22,8 @@ from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.volume import grid_spanning
 from LungReconLib.anatomy.writing import image_of
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import unit
+from LungReconLib.shape.isosurfaces import surfaces_of
 
 
 def test_a_file_written_by_hand_lands_where_its_header_says(tmp_path):
@@ -158,3 +160,11 @@ def test_dicom_is_sent_to_slicers_importers(tmp_path):
     for path in (tmp_path, tmp_path / "IM0001"):
         with pytest.raises(InputError, match=r"is DICOM.*QuantitativeReporting.*SlicerRT"):
             read_lung([path], "right", {"1": "lung"})
+
+
+def test_slices_of_a_centimetre_leave_no_terraces(tmp_path):
+    grid = grid_spanning(np.array([[10, -60, -9], [130, 70, 9]]), 1).moved(np.diag([1, 1, 10, 1]))
+    path = write_volume(tmp_path / "right lung.nrrd", ellipsoid([70, 5, 3], [50, 60, 80], grid))
+    (mesh,) = surfaces_of(read_lung([path], None, {})[0]).values()
+    true = unit((mesh.vertices - [70, 5, 3]) / np.square([50, 60, 80]))
+    assert np.degrees(np.arccos((true * mesh.vertex_normals()).sum(axis=1).clip(-1, 1))).mean() < 6
