@@ -1,6 +1,7 @@
 """Every command, on the phantom and on large inputs, beside a peer or beside itself on a smaller input."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -41,22 +42,21 @@ with torch.inference_mode():
 """
 
 
-def measured(words, cold=False):
-    """Seconds, and GB at the peak. Cold is with no kernel compiled yet."""
-    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile() as log:
-        environment = os.environ | ({"NUMBA_CACHE_DIR": cache} if cold else {})
+def measured(words):
+    """Seconds, and GB at the peak."""
+    with tempfile.TemporaryFile() as log:
         # A child starts out with its parent's peak, so a small process stands between.
         code = "import os, sys; _, s, use = os.wait4(os.spawnv(1, sys.argv[1], sys.argv[1:]), 0); print(use[2], s)"
         starter = [sys.executable, "-S", "-c", code, *map(str, words)]
-        done, seconds = timed(lambda: subprocess.run(starter, env=environment, stdout=subprocess.PIPE, stderr=log))
+        done, seconds = timed(lambda: subprocess.run(starter, stdout=subprocess.PIPE, stderr=log))
         peak, status = map(int, done.stdout.split()[-2:])
         assert not status, (log.seek(0), log.read()[-1000:])
         return seconds, peak / 2**20
 
 
 def row(title, words, peer=None, cold=False):
-    """`peer` is its name, and its words or its seconds."""
-    first = f"; {measured([*LUNGRECON, *words], cold)[0]:.1f} s cold" if cold else ""
+    """`peer` is its name, and its words or its seconds. A `cold` command is the first to need some kernels."""
+    first = f"; {measured([*LUNGRECON, *words])[0]:.1f} s cold" if cold else ""
     seconds, peak = measured([*LUNGRECON, *words])
     theirs = peer and (peer[1] if isinstance(peer[1], float) else measured([sys.executable, "-c", *peer[1]])[0])
     ratio = f"; {seconds / theirs:.2f} times the time of {peer[0]} ({theirs:.2f} s)" if peer else ""
@@ -103,14 +103,16 @@ def before_surgery(work):
     words = [*right, "--transform", pair / "cbct_to_ct.tfm", "--points", case / "points.mrk.json"]
     row("register a phantom", ["register", pair / "ct.seg.nrrd", pair / "cbct.seg.nrrd", *words, "-o", work / "m.json"])
     row("build-model, 8 phantoms", ["build-model", work / "cohort", *right, "-o", work / "model"])
-    for command in ("build-model", "evaluate"):
-        few = row(f"{command}, 16 pairs", [command, work / "cohort-16", *right, "-o", work / command])
-        row(f"{command}, 160 pairs", [command, work / "cohort-160", *right, "-o", work / command], ("16 pairs", few))
+    for command, *options in (["build-model"], ["evaluate", "--patient", "000", "--patient", "001"]):
+        words = [*right, *options, "-o", work / command]
+        few = row(f"{command}, 16 pairs", [command, work / "cohort-16", *words], cold=bool(options))
+        row(f"{command}, 160 pairs", [command, work / "cohort-160", *words], ("16 pairs", few))
     words = ["calibrate", BOARDS, "--board", "14x10", "--square", 3, "-o", work / "scope.yaml"]
     row("calibrate, 9 pictures", words, ("plain OpenCV", [PLAIN_CALIBRATION, *sorted(BOARDS.glob("*.jpg"))]))
 
 
 def training(work):
+    shutil.rmtree(os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
     case = work / "case"
     words = ["--side", "right", "--scope", case / "scope.yaml", "--view", case / "view.json", "--model", work / "model"]
     small = row("train the phantom", ["train", case / "ct.seg.nrrd", *words, "-o", work / "patient"], cold=True)
@@ -132,7 +134,7 @@ def in_theatre(work):
         ("75 frames with overlay", "sweep.mp4", []),
     ):
         words = [work / "case" / source, *options, *output]
-        small = row(f"estimate {title}", ["estimate", patient, *words], cold=title in ("one frame", "75 frames live"))
+        small = row(f"estimate {title}", ["estimate", patient, *words], cold="sweep" in title)
         row("  in 4K", ["estimate", patient, work / "large" / source, *options, *output], ("the above", small))
     words = ["outline", frame, "--click", "lung:640,420", "--click", "wall:640,120", "-o", work / "mask.png"]
     small = row("outline one frame", words, ("SAM through transformers", [PLAIN_OUTLINE, frame, _REVISIONS[_SAM]]))

@@ -3,6 +3,7 @@
 WORK keeps the inputs and the trained phantom. Later parts use what earlier ones leave there.
 """
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,7 @@ PARTS = {
 
 if __name__ == "__main__":
     work = Path(sys.argv[1]).absolute()
+    os.environ["NUMBA_CACHE_DIR"] = str(work / "kernels")
     if not (work / "cohort-160").exists():
         command_speed.make_inputs(work)
     for part in sys.argv[2:] or PARTS:

@@ -71,13 +71,13 @@ def open_panel(desktop, logic):
 
 
 @pytest.fixture
-def brief_training(monkeypatch):
+def train_with(monkeypatch):
     """For tests that press the button or run the manual's example, which leave the amount of work as it is."""
     from LungReconLib.panel.steps.preparation import Steps
 
     train = Steps.train
-    monkeypatch.setattr(
-        Steps, "train", lambda self, examples, settings: train(self, examples, replace(settings, pictures=1500))
+    return lambda **changes: monkeypatch.setattr(
+        Steps, "train", lambda self, examples, settings: train(self, examples, replace(settings, **changes))
     )
 
 

@@ -6,7 +6,7 @@ from PIL import Image
 from support.projection import pixel_of
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.geometry import transformed, unit
+from LungReconLib.core.geometry import transformed
 from LungReconLib.core.mesh import sphere
 from LungReconLib.scene import nodes
 from LungReconLib.scope.calibration import read_scope
@@ -224,15 +224,13 @@ def test_clicking_the_lung_jumps_the_slices_to_that_place_in_the_ct(reopened, de
     ahead = np.flatnonzero(
         (seen[:, 2] > 0) & (np.hypot(seen[:, 0] + 0.3 * seen[:, 2], seen[:, 1] - 0.3 * seen[:, 2]) < 0.05 * seen[:, 2])
     )
-    # Squarely in view: beside the lung's horizon, a pixel is many millimetres of it.
-    normals, sights = collapsed.moved_to(seen).vertex_normals()[ahead], unit(seen[ahead])
-    ahead = ahead[(normals * sights).sum(axis=1) < -0.3]
     vertex = ahead[seen[ahead, 2].argmin()]
     view.renderer.SetWorldPoint(*collapsed.vertices[vertex], 1)
     view.renderer.WorldToDisplay()
     view.interactor.SetEventPosition(*map(int, view.renderer.GetDisplayPoint()[:2]))
     view.interactor.InvokeEvent("LeftButtonPressEvent")
-    for node in desktop.scene.GetNodesByClass("vtkMRMLSliceNode"):
+    for name in ("Red", "Green", "Yellow"):
+        node = desktop.scene.GetSingletonNode(name, "vtkMRMLSliceNode")
         assert slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())[:3, 3] == pytest.approx(
             inflated.vertices[vertex], abs=0.5
         )

@@ -10,8 +10,9 @@ from LungReconLib.scope.calibration import read_view
 
 
 def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
-    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon, brief_training
+    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon, train_with
 ):
+    train_with(pictures=1500)
     user, scene = open_panel(), desktop.scene
     ui, logic = user.ui, user.panel.logic
     assert not ui.patientNextButton.enabled
@@ -122,8 +123,9 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
 
 
 def test_the_console_example_in_the_docs_runs(
-    logic, desktop, case, cohort, model, tmp_path, monkeypatch, request, brief_training
+    logic, desktop, case, cohort, model, tmp_path, monkeypatch, request, train_with
 ):
+    train_with(pictures=2000, method="paper")
     for name, target in {
         "cohort": cohort,
         "right.model": model,

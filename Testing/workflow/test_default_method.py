@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import islice
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from LungReconLib.anatomy.markups import Points, write_points
 from LungReconLib.core.camera import View, rolled
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
+from LungReconLib.estimation import preparation
 from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.calibration import read_scope, read_view
 from LungReconLib.scope.optics import scope_for
@@ -161,7 +163,9 @@ def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
     assert radii[1] > radii[0]
 
 
-def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path):
+def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
+    calibrated = preparation._calibrated
+    monkeypatch.setattr(preparation, "_calibrated", lambda estimator, shots: calibrated(estimator, islice(shots, 8)))
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
     for name in "ab":
         assert "simulated frames" in lungrecon(*words, "-o", tmp_path / name).out

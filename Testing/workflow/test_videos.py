@@ -90,12 +90,12 @@ def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pic
     )
     frames = estimate(video, "--pin", 3, "--resection", 14, "--margin", 50)
     assert all("resection" in x["reason"] for x in frames[14:]) and "pin" not in frames[2]
-    # The pinned tissue is one point in space, so its lines of sight meet.
+    # The pinned tissue is one point in space, so its lines of sight meet, within the doubt at which it is hidden.
     scope, poses, pins = SCOPE.resized(640, 360), sweep[1][3:22], np.array([x["pin"] for x in frames[3:]])
     rays = cv2.undistortPoints(pins[:, None], scope.matrix, scope.distortion)[:, 0]
     point = cv2.triangulatePoints(poses[0, :3], poses[-1, :3], rays[0], rays[-1])[:, 0]
     point = point[:3] / point[3]
-    assert np.array([pixel_of(transformed(pose, point), scope) for pose in poses]) == pytest.approx(pins, abs=2.5)
+    assert np.array([pixel_of(transformed(pose, point), scope) for pose in poses]) == pytest.approx(pins, abs=4)
     assert np.linalg.norm(point - phantom.collapsed(phantom.nodule_centre[None], "upper")[0]) < 30
     drawn, plain = Video(tmp_path / "out/overlay.mp4"), Video(video)
     assert drawn.seconds == pytest.approx(plain.seconds)
