@@ -66,8 +66,9 @@ def _through(points: Array, oval: bool) -> tuple[Array, Array]:
 
 def _sampled(picture: Array, points: Array) -> Array:
     """For points (rows, columns, 2). NaN outside the picture."""
-    values = cv2.remap(picture, points.astype(np.float32), None, cv2.INTER_LINEAR).astype(float)
-    return np.where(((points >= 1) & (points <= np.array(picture.shape[::-1]) - 2)).all(axis=2), values, np.nan)
+    x, y = (points[..., axis].astype(np.float32) for axis in (0, 1))
+    inside = (x >= 1) & (y >= 1) & (x <= picture.shape[1] - 2) & (y <= picture.shape[0] - 2)
+    return np.where(inside, cv2.remap(picture, x, y, cv2.INTER_LINEAR), np.nan)
 
 
 def _is_rim(inner: Array, outer: Array) -> Array:
@@ -76,8 +77,10 @@ def _is_rim(inner: Array, outer: Array) -> Array:
 
 def _best(small: Array, centres: Array, radii: Array) -> tuple[Circle, float]:
     """With the length of rim that it has, or 0 if none is plausible."""
-    size, ring = np.array(small.shape[::-1]), _ring(_ANGLES)
-    inner, outer = (_sampled(small, centres[:, None] + (radii[:, None] + step) * ring) for step in (-1.5, 1.5))
+    size, ring = np.array(small.shape[::-1]), np.asfortranarray(_ring(_ANGLES))
+    # With x and y as planes, which numpy works through several times as fast as pairs.
+    rings = (centres.T[..., None] + (radii.T[..., None] + step) * ring.T[:, None] for step in (-1.5, 1.5))
+    inner, outer = (_sampled(small, np.moveaxis(planes, 0, -1)) for planes in rings)
     found, lit_outside = _is_rim(inner, outer).sum(axis=1), (outer > 2 * _LEVELS[-1]).sum(axis=1)
     lengths = found * radii.mean(axis=1) * 2 * np.pi / _ANGLES
     plausible = (found > 0.35 * np.isfinite(inner + outer).sum(axis=1)) & (lit_outside < 0.2 * found)

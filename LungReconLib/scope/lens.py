@@ -11,6 +11,7 @@ from LungReconLib.core.geometry import Array
 
 FOV_DEGREES = (20.0, 140.0)
 _WIDEST = float(np.tan(np.radians(FOV_DEGREES[1] / 2)))
+_Numbers = tuple[int, int, tuple[float, ...], tuple[float, ...]]
 
 
 def distorted(scope: Scope, rays: Array) -> Array:
@@ -32,15 +33,18 @@ def spanning(low: Array, high: Array, width: int, height: int) -> Scope:
     return Scope(width, height, np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]]))
 
 
-def _ray_bounds(scope: Scope) -> tuple[Array, Array]:
-    return _bounds_for(scope.width, scope.height, tuple(scope.matrix.flat), tuple(scope.distortion))
+def _numbers(scope: Scope) -> _Numbers:
+    """As a key for caches: frame after frame has the same lens."""
+    return scope.width, scope.height, tuple(scope.matrix.flat), tuple(scope.distortion)
+
+
+def _scope(numbers: _Numbers) -> Scope:
+    return Scope(*numbers[:2], np.reshape(numbers[2], (3, 3)), np.array(numbers[3]))
 
 
 @lru_cache(8)
-def _bounds_for(
-    width: int, height: int, matrix: tuple[float, ...], distortion: tuple[float, ...]
-) -> tuple[Array, Array]:
-    scope = Scope(width, height, np.reshape(matrix, (3, 3)), np.array(distortion))
+def _ray_bounds(numbers: _Numbers) -> tuple[Array, Array]:
+    scope = _scope(numbers)
     turn = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     radii = np.linspace(0, _valid_radius(scope), 300)
     rays = (radii[:, None, None] * np.column_stack([np.cos(turn), np.sin(turn)])).reshape(-1, 2)
@@ -52,7 +56,7 @@ def _bounds_for(
 def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
     """A pinhole camera of this size that just takes in what a calibrated scope, or a field of view, can see."""
     if isinstance(optics, Scope):
-        return spanning(*_ray_bounds(optics), width, height)
+        return spanning(*_ray_bounds(_numbers(optics)), width, height)
     if not FOV_DEGREES[0] <= optics <= FOV_DEGREES[1]:
         raise InputError(f"the field of view must be from {FOV_DEGREES[0]:.0f} to {FOV_DEGREES[1]:.0f} degrees.")
     reach = np.full(2, np.tan(np.radians(optics / 2)))
@@ -61,7 +65,7 @@ def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
 
 def undistorted_scope(scope: Scope) -> Scope:
     """A pinhole camera with square pixels that takes in the whole frame, at about its resolution."""
-    low, high = _ray_bounds(scope)
+    low, high = _ray_bounds(_numbers(scope))
     focal = min(scope.matrix[0, 0], 1.5 * scope.width / (high - low)[0])
     width, height = np.ceil((high - low) * focal).astype(int)
     return spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
@@ -81,6 +85,12 @@ def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = Fals
 
 def frame_pixels(scope: Scope, pinhole: Scope, roll: float = 0.0) -> tuple[Array, Array]:
     """For each pixel of the pinhole camera, its x and its y in the scope's frame."""
+    return _frame_pixels(_numbers(scope), _numbers(pinhole), roll)
+
+
+@lru_cache(4)
+def _frame_pixels(scopes: _Numbers, pinholes: _Numbers, roll: float) -> tuple[Array, Array]:
+    scope, pinhole = _scope(scopes), _scope(pinholes)
     size = (pinhole.width, pinhole.height)
     x, y = cv2.initUndistortRectifyMap(
         scope.matrix, scope.distortion, rolled(roll)[:3, :3], pinhole.matrix, size, cv2.CV_32FC1

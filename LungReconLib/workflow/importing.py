@@ -18,8 +18,9 @@ def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
     found, layers = read_segmentation(paths, {}), dict[tuple[Path, int], dict[str, Volume]]()
     for segment in (*found.segments, *found.roleless):
         layers.setdefault(segment.source, {})[segment.name] = segment.mask
-    if not layers:
-        raise InputError(f"{paths[0]}: has no segment. Name each mask or mesh for its part, such as right lung.stl.")
+    for path in paths:
+        if not any(path in (file, file.parent) for file, _ in layers):
+            raise InputError(f"{path}: gives no segment. Name each mask or mesh for its part, such as right lung.stl.")
     files = []
     for n, ((path, _), masks) in enumerate(layers.items()):
         files.append(path if _is_slicers(path) else folder / str(n) / f"{path.name.split('.')[0]}.seg.nrrd")

@@ -13,6 +13,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
+from threadpoolctl import threadpool_limits
+
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import file_digest
 from LungReconLib.core.geometry import Array
@@ -79,7 +81,7 @@ def _write_frames(
             write_picture(stage / _overlay_name(answer.name), viewer.pictured(answer))
         return viewer.pictured(answer) if video else None
 
-    with ExitStack() as stack:
+    with threadpool_limits(1, "blas"), ExitStack() as stack:  # whose idle threads would spin on the drawing's core
         if video and outputs.overlays:
             add = stack.enter_context(video_writer(stage / OVERLAY_VIDEO, video.width, video.height, video.rate))
         for n, (answer, picture) in enumerate(_ahead(drawn, answers, stack.enter_context(ThreadPoolExecutor(2)))):

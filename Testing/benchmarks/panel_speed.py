@@ -6,7 +6,6 @@ speed.py runs it, with its folder and the name of the inputs there.
 import sys
 import tempfile
 import time
-from itertools import islice
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -66,26 +65,24 @@ def main(work, inputs, folder):
 
 
 def video_rates(logic, desktop, video):
-    """Frames that reach the views with an overlay, of 25 a second."""
+    """Frames that reach the views with an overlay, of the sweep's 12.5 a second."""
     from LungReconLib.scene import nodes
     from LungReconLib.scope.video import Video
 
-    pictures, shown = [x.picture for x in islice(Video(video).frames(), 50)], []
-    pictures += pictures[::-1] + pictures
+    pictures, shown = [x.picture for x in Video(video).frames()], []
     logic.session.listeners.append(lambda: shown.append(logic.store.state.overlay.get("world_to_camera")))
     feed = nodes.add_frame(desktop.scene, "feed", pictures[0])
     logic.seek(0)
-    logic.session.stream.source.seconds /= 2  # the phantom's sweep has 12.5 a second
-    for name, start, count in (("playing", logic.play, 75), ("following a feed", lambda: logic.follow(feed), 150)):
+    for name, start in (("playing", logic.play), ("following a feed", lambda: logic.follow(feed))):
         start()
         shown.clear()
         began, sent = time.perf_counter(), 0
-        while (due := int(25 * (time.perf_counter() - began))) < count:
+        while (due := int(12.5 * (time.perf_counter() - began))) < len(pictures):
             if due > sent and name != "playing":
                 nodes.set_frame(feed, pictures[sent := due])
             desktop.processEvents()
             time.sleep(0.002)
-        print(f"{name:24} {len({str(x) for x in shown if x}) * 25 / count:6.0f} overlays a second")
+        print(f"{name:24} {len({str(x) for x in shown if x}) / 6:6.1f} overlays a second")
     logic.close_video()
 
 

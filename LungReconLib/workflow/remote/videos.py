@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _NOT_SOLVED = "the video has not been solved"
 _MOST_STEP = 4  # frames, across which a pin is followed and not sought
 _MOST_SKIPPED = 25  # frames, that are read through and not sought past
+_SHOWN_SIZE = 1920  # pixels: no view has more
 _HELD_FRAMES = 25  # that a live shape stays: moving every vessel takes longer than a frame
 
 
@@ -120,6 +121,7 @@ class VideoSteps(FrameSteps):
     ) -> Content:
         """`shown` has the lung, the margins, and the coefficients that the models have now."""
         from LungReconLib.estimation.instruments import instruments_in
+        from LungReconLib.scope.field import shrunk
         from LungReconLib.scope.lens import ray_through
         from LungReconLib.scope.optics import plain_scope
         from LungReconLib.workflow.videos import RESECTING
@@ -133,8 +135,9 @@ class VideoSteps(FrameSteps):
         )
         result = found if isinstance(found, Refusal) else found.estimate()
         source.latest, scope = (frame, scope, result), scope or plain_scope(frame, using["optics"])
-        in_front = None if isinstance(result, Refusal) else instruments_in(frame, None, _estimator(using).eyes)
-        reply = {**for_view(frame, scope, in_front), "result": result}
+        small = shrunk(frame, _SHOWN_SIZE)
+        in_front = None if isinstance(result, Refusal) else instruments_in(small, None, _estimator(using).eyes)
+        reply = {**for_view(small, scope.resized(*small.shape[1::-1]), in_front), "result": result}
         if source.marking:
             source.marking.follow(frame, source.jump)
             pixel = source.marking.pixel
