@@ -27,6 +27,7 @@ LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
 MOVED = "the lung is being moved: let it go, and show its edge"
 _LEAST_POINTS, _LEAST_KEPT, _MOST_BENT, _MOST_SHIFT_MM = 12, 0.3, 0.2, 7.0
 _KEY_GAP, _LEAST_SETTLED = 4, 50  # frames; points
+_GAP_S = 0.1  # between frames, from which some count as dropped
 _CARRIED_S = 1.5  # the half-life of a carried outline
 
 
@@ -76,7 +77,7 @@ class Episode:
         if self._carrier and (canvas := self.steady.canvas(self._roll)):
             fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
             self._carrier.carry(canvas.picture(frame.picture, None).colour, fading)
-        tracked, self._seconds = tissue.follow(self._texture), frame.seconds
+        tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
         if tracked.lung_points < _LEAST_POINTS or tracked.kept < _LEAST_KEPT:
             raise Lost(MOVED if tracked.bent > _MOST_BENT else LOST)
         if tracked.bent > _MOST_BENT or tissue.mm * np.linalg.norm(tissue.now.shift) > _MOST_SHIFT_MM:

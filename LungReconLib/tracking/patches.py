@@ -14,6 +14,7 @@ SIDE = 2 * RADIUS + 3  # with a border, for its slopes
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 12)
 _GLARE = 175  # in green and blue, which tissue has little of
 _STIFFNESS = 30.0  # against stretching a patch further than expected
+_LEAST_PAIRS, _LAYERS = 6, 4
 _FLOW = {"winSize": (15, 15), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)}
 
 
@@ -57,6 +58,37 @@ def cut_out(texture: Array, pixels: Array) -> Array:
     return np.array([cv2.getRectSubPix(texture, (SIDE, SIDE), x) for x in pixels.tolist()], np.uint8).reshape(
         -1, SIDE, SIDE
     )
+
+
+def recognised(before: Texture, after: Texture, within: Array) -> tuple[Array, Array] | None:
+    """Pixels of the same tissue in both, however far it has moved, by SIFT. Some pairs are wrong."""
+    finder = cv2.SIFT.create(800)
+    (ours, looks), (theirs, others) = (
+        finder.detectAndCompute(x.fine, mask) for x, mask in ((before, within & before.own), (after, after.own))
+    )
+    if min(len(ours), len(theirs)) < _LEAST_PAIRS:
+        return None
+    pairs = [a for a, b in cv2.BFMatcher().knnMatch(looks, others, k=2) if a.distance < 0.8 * b.distance]
+    ends = np.array([(ours[x.queryIdx].pt, theirs[x.trainIdx].pt) for x in pairs], np.float32)
+    return (ends[:, 0].copy(), ends[:, 1].copy()) if len(pairs) >= _LEAST_PAIRS else None
+
+
+def leapt(before: Texture, after: Texture, warps: Array) -> Array | None:
+    """The warps after a motion that is too large for the flow. Each moves as the recognised tissue nearest it does."""
+    if (pairs := recognised(before, after, before.own)) is None:
+        return None
+    moves, (start, end) = [], pairs
+    for _ in range(_LAYERS):  # near and far tissue move apart
+        move, agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=5) if len(start) > 3 else (None, None)
+        if move is None or agree.sum() < _LEAST_PAIRS:
+            break
+        own = agree[:, 0] > 0
+        moves.append((move, np.linalg.norm(warps[:, None, :, 2] - start[own], axis=2).min(axis=1)))
+        start, end = start[~own], end[~own]
+    if not moves:
+        return None
+    nearest = np.array([move for move, _ in moves])[np.argmin([gaps for _, gaps in moves], axis=0)]
+    return nearest[..., :2] @ warps + nearest * [0, 0, 1]
 
 
 def flowed(before: Texture, after: Texture, pixels: Array) -> tuple[Array, Array]:

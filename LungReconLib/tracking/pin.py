@@ -122,17 +122,9 @@ class Pin:
 
     def _seek(self) -> None:
         """Anywhere in the picture, by how the tissue looked when it was pinned. The patches then have to confirm it."""
-        (first, to_first), finder = self._first, cv2.SIFT.create(800)
+        first, to_first = self._first
         around = cv2.circle(np.zeros_like(first.own), np.rint(to_first[:, 2]).astype(int).tolist(), 2 * _REACH, 1, -1)
-        (ours, looks), (theirs, others) = (
-            finder.detectAndCompute(x.fine, mask)
-            for x, mask in ((first, around & first.own), (self._texture, self._texture.own))
-        )
-        if min(len(ours), len(theirs)) < _LEAST_PATCHES:
-            return
-        pairs = [a for a, b in cv2.BFMatcher().knnMatch(looks, others, k=2) if a.distance < 0.8 * b.distance]
-        if len(pairs) >= _LEAST_PATCHES:
-            ends = np.array([(ours[x.queryIdx].pt, theirs[x.trainIdx].pt) for x in pairs], np.float32)
-            move, _ = cv2.estimateAffine2D(ends[:, 0].copy(), ends[:, 1].copy(), ransacReprojThreshold=3)
+        if pairs := patches.recognised(first, self._texture, around):
+            move, _ = cv2.estimateAffine2D(*pairs, ransacReprojThreshold=3)
             if move is not None:
                 self._to_picture = move @ np.vstack([to_first, [0, 0, 1]])

@@ -13,6 +13,7 @@ from LungReconLib.tracking.patches import Texture
 
 _MOST_POINTS, _MOST_KEYFRAMES, _SPACING = 1200, 24, 32
 _LEAST_LIKENESS, _LEAST_REFOUND, _MOST_SOUGHT = 0.7, 0.8, 80
+_LEAST_FLOWED = 0.75
 _GUESSED_DEPTH, _SETTLED_DEPTH = 0.3, 0.06  # standard deviations, as shares of the depth
 _SWAY_MM = (1.5, 0.3)  # of the lung with heart and breath: up and down, and across
 _USUAL_DEPTH, _OUTLIER, _BENT_MM = 50.0, 5.0, 0.7
@@ -52,14 +53,18 @@ class TissueMap:
         along = np.outer(self.up, self.up)
         return self.mm**2 * (along / _SWAY_MM[0] ** 2 + (np.eye(3) - along) / _SWAY_MM[1] ** 2) * self._noise**2
 
-    def follow(self, texture: Texture) -> Tracked:
+    def follow(self, texture: Texture, after_gap: bool = False) -> Tracked:
         """Finds the last frame's points again, then the camera, then points that have come back into view."""
         before = np.flatnonzero(self._followed)
-        warps = self._warps[before]
+        last, warps = self._warps[before], self._warps[before]
         warps[:, :, 2], shared = patches.flowed(self._texture, texture, warps[:, :, 2])
         warps[:, :, :2] = shared @ warps[:, :, :2]
-        self._texture = texture
+        previous, self._texture = self._texture, texture
         view = self._matched(before, warps, _LEAST_LIKENESS)
+        # Where frames were dropped, the scope may have outrun the flow.
+        outrun = after_gap and len(view.points) < _LEAST_FLOWED * len(before)
+        if outrun and (leapt := patches.leapt(previous, texture, last)) is not None:
+            view = self._matched(before, leapt, _LEAST_LIKENESS)
         kept = float((~self.on_wall[view.points]).sum() / max((~self.on_wall[before]).sum(), 1))
         self.locate(view, (30, 8, 2))
         again = self._matched(*self._expected(view), _LEAST_REFOUND)

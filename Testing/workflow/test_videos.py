@@ -82,6 +82,14 @@ def test_the_overlay_goes_within_three_frames_and_returns_after_a_fresh_fit(fitt
     assert not any(refused[:16]) and all(refused[19:26]) and not refused[-1]
 
 
+def test_the_tissue_is_kept_while_frames_are_dropped(fitted, pictures):
+    """As on a slow computer, where the first fit takes as long as eight frames."""
+    patient = load_patient(fitted)
+    live = Live(patient.estimator, patient.optics)
+    results = [live.follow(Given(n, n / 12.5, pictures[n])).result for n in (0, 8, 9, 11, 13, 19, 20, 22)]
+    assert [x.reason for x in results if isinstance(x, Refusal)] == []
+
+
 def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pictures, sweep, phantom, tmp_path):
     shaft = cv2.line(np.zeros((360, 640), np.uint8), (640, 330), (400, 250), 1, 30) > 0
     steel = (60 + 6 * cv2.distanceTransform(shaft.view(np.uint8), cv2.DIST_L2, 3))[..., None].astype(np.uint8)
