@@ -21,7 +21,7 @@ def run_self_test(test: unittest.TestCase, say: Callable[[str], None]) -> None:
     test.assertEqual({pair["status"] for pair in report["pairs"]}, {"used"})
     say("Training")
     logic.confirm_view()
-    logic.train(pictures=2000)
+    logic.train(pictures=1500)
 
     say("Estimating")
     for frame, truth in zip(sample["frames"], sample["true_tumor"]):

@@ -125,13 +125,18 @@ class _Body:
         )
 
     def surface_motion(self) -> Array:
-        return self.values @ self.coefficients
+        return _times_each(self.values, self.coefficients)
 
     def relax(self, goals: Array) -> None:
-        strains = self.gradients @ self.coefficients
+        strains = _times_each(self.gradients, self.coefficients)
         volumes = _towards_rest(strains.reshape(len(strains), -1, 3, 3), self.shrink)
         self.shrink *= (self.volume_left / volumes.clip(0.05))[:, None] ** 0.15
-        self.coefficients = self.from_strain @ strains + self.from_goals @ goals + self.sag
+        self.coefficients = _times_each(self.from_strain, strains) + _times_each(self.from_goals, goals) + self.sag
+
+
+def _times_each(matrix: Array, stack: Array) -> Array:
+    """`matrix @ stack` as one product, which is several times as fast as many narrow ones."""
+    return np.ascontiguousarray(np.tensordot(stack, matrix, axes=(1, 1)).swapaxes(1, 2))
 
 
 @kernel(error_model="numpy", fastmath=True)

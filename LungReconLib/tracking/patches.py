@@ -79,7 +79,9 @@ def leapt(before: Texture, after: Texture, warps: Array) -> Array | None:
         return None
     moves, (start, end) = [], pairs
     for _ in range(_LAYERS):  # near and far tissue move apart
-        move, agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=5) if len(start) > 3 else (None, None)
+        if len(start) < _LEAST_PAIRS:
+            break
+        move, agree = cv2.estimateAffine2D(start, end, ransacReprojThreshold=5)
         if move is None or agree.sum() < _LEAST_PAIRS:
             break
         own = agree[:, 0] > 0

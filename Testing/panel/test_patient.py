@@ -99,6 +99,8 @@ def test_segments_that_are_surfaces_with_codes_for_names_are_read(logic, desktop
     """DICOM's importers give such nodes: no labelmap, and the meaning in the terminology."""
     node = desktop.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", "RTSTRUCT 1")
     node.GetSegmentation().SetSourceRepresentationName("Closed surface")
+    geometry = "1;0;0;0;0;1;0;-70;0;0;1;-70;0;0;0;1;0;140;0;140;0;140;"  # as the scan gives it
+    node.GetSegmentation().SetConversionParameter("Reference image geometry", geometry)
     for name, centre, radius in (("ROI 1", (70, 5, 0), 60), ("GTV", (80, 20, 30), 9)):
         ball = vtk.vtkSphereSource(radius=radius, center=centre, theta_resolution=60, phi_resolution=60)
         ball.Update()

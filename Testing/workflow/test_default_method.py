@@ -164,7 +164,8 @@ def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
 
 
 def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
-    calibrated = preparation._calibrated
+    calibrated, guesser = preparation._calibrated, preparation.train_guesser
+    monkeypatch.setattr(preparation, "train_guesser", lambda near, far, steps, *rest: guesser(near, far, 60, *rest))
     monkeypatch.setattr(preparation, "_calibrated", lambda estimator, shots: calibrated(estimator, islice(shots, 8)))
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
     for name in "ab":

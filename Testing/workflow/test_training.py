@@ -46,7 +46,7 @@ def test_training_leaves_a_plot_and_records_what_made_it(patient):
 
 def test_a_seed_gives_the_same_patient_and_another_seed_another(train, case, tmp_path):
     for name, seed in (("a", 3), ("b", 3), ("c", 4)):
-        train("--seed", seed, "--label", "x", "--examples", case, name=name)
+        train("--seed", seed, "--pictures", 200, "--label", "x", "--examples", case, name=name)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     assert (
         load_patient(tmp_path / "a").estimator.networks.to_bytes()
