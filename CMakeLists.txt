@@ -56,43 +56,38 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/uncertainty.py
   LungReconLib/estimation/__init__.py
   LungReconLib/estimation/comparison.py
-  LungReconLib/estimation/doubts.py
   LungReconLib/estimation/episode.py
   LungReconLib/estimation/evidence.py
+  LungReconLib/estimation/fine_tuning.py
   LungReconLib/estimation/fit.py
   LungReconLib/estimation/fitted.py
   LungReconLib/estimation/following.py
-  LungReconLib/estimation/instruments.py
   LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/paper.py
   LungReconLib/estimation/preparation.py
+  LungReconLib/estimation/rejection.py
   LungReconLib/estimation/rig.py
   LungReconLib/estimation/search.py
   LungReconLib/estimation/solving.py
-  LungReconLib/estimation/teaching.py
   LungReconLib/estimation/terms.py
-  LungReconLib/learning/__init__.py
-  LungReconLib/learning/augmentation.py
-  LungReconLib/learning/guessing.py
-  LungReconLib/learning/lessons.py
-  LungReconLib/learning/losses.py
-  LungReconLib/learning/networks.py
-  LungReconLib/learning/observation.py
-  LungReconLib/learning/optimisers.py
-  LungReconLib/learning/paper.py
-  LungReconLib/learning/pretrained.py
-  LungReconLib/learning/pretraining.py
-  LungReconLib/learning/seeing.py
-  LungReconLib/learning/sight.py
-  LungReconLib/learning/training.py
-  LungReconLib/learning/virtual.py
-  LungReconLib/learning/weights.py
-  LungReconLib/outlining/__init__.py
-  LungReconLib/outlining/borders.py
-  LungReconLib/outlining/carried.py
-  LungReconLib/outlining/clicks.py
-  LungReconLib/outlining/segments.py
-  LungReconLib/outlining/taught.py
+  LungReconLib/networks/__init__.py
+  LungReconLib/networks/augmentation.py
+  LungReconLib/networks/backbone.py
+  LungReconLib/networks/fine_tuning.py
+  LungReconLib/networks/observation.py
+  LungReconLib/networks/optimisers.py
+  LungReconLib/networks/paper.py
+  LungReconLib/networks/paper_losses.py
+  LungReconLib/networks/paper_networks.py
+  LungReconLib/networks/pose_regressor.py
+  LungReconLib/networks/prediction.py
+  LungReconLib/networks/pretrained.py
+  LungReconLib/networks/pretraining.py
+  LungReconLib/networks/segmentation.py
+  LungReconLib/networks/training.py
+  LungReconLib/networks/training_set.py
+  LungReconLib/networks/virtual.py
+  LungReconLib/networks/weights.py
   LungReconLib/panel/__init__.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
@@ -130,21 +125,24 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/stream.py
   LungReconLib/panel/upkeep.py
   LungReconLib/panel/widgets.py
+  LungReconLib/perception/__init__.py
+  LungReconLib/perception/automatic.py
+  LungReconLib/perception/clicks.py
+  LungReconLib/perception/cropped.py
+  LungReconLib/perception/linear_probe.py
+  LungReconLib/perception/outline.py
+  LungReconLib/perception/propagation.py
+  LungReconLib/perception/segments.py
+  LungReconLib/perception/video_outline.py
   LungReconLib/rendering/__init__.py
-  LungReconLib/rendering/borrowed_looks.py
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/contours.py
   LungReconLib/rendering/coverage.py
   LungReconLib/rendering/layers.py
-  LungReconLib/rendering/looks.py
   LungReconLib/rendering/overlay.py
-  LungReconLib/rendering/patient_stages.py
-  LungReconLib/rendering/phantom_frames.py
-  LungReconLib/rendering/phantom_stages.py
   LungReconLib/rendering/plots.py
+  LungReconLib/rendering/previews.py
   LungReconLib/rendering/raster.py
-  LungReconLib/rendering/sketches.py
-  LungReconLib/rendering/theatre.py
   LungReconLib/scene/__init__.py
   LungReconLib/scene/bundle.py
   LungReconLib/scene/charts.py
@@ -193,9 +191,24 @@ set(LIBRARY_SCRIPTS
   LungReconLib/shape/registration.py
   LungReconLib/shape/thorax.py
   LungReconLib/shape/warp.py
+  LungReconLib/simulation/__init__.py
+  LungReconLib/simulation/camera.py
+  LungReconLib/simulation/dataset.py
+  LungReconLib/simulation/freeform_scenes.py
+  LungReconLib/simulation/instruments.py
+  LungReconLib/simulation/materials.py
+  LungReconLib/simulation/patient_scenes.py
+  LungReconLib/simulation/patterns.py
+  LungReconLib/simulation/phantom_frames.py
+  LungReconLib/simulation/phantom_scenes.py
+  LungReconLib/simulation/real_textures.py
+  LungReconLib/simulation/renderer.py
+  LungReconLib/simulation/sampling.py
+  LungReconLib/simulation/scene.py
+  LungReconLib/simulation/shading.py
+  LungReconLib/simulation/sketches.py
   LungReconLib/tracking/__init__.py
   LungReconLib/tracking/bundle.py
-  LungReconLib/tracking/carrying.py
   LungReconLib/tracking/patches.py
   LungReconLib/tracking/pin.py
   LungReconLib/tracking/tissue_map.py
@@ -236,7 +249,7 @@ set(LIBRARY_SCRIPTS
   )
 
 set(LIBRARY_RESOURCES
-  LungReconLib/learning/sight.safetensors
+  LungReconLib/networks/segmentation.safetensors
   Resources/Icons/LungRecon.png
   Resources/UI/LungRecon.ui
   Resources/outline-requirements.txt

@@ -128,7 +128,7 @@ def estimate(lungrecon, fitted, tmp_path):
 def pretrained():
     """Fetched once into Hugging Face's cache."""
     from LungReconLib.core.errors import InputError
-    from LungReconLib.learning.pretrained import download
+    from LungReconLib.networks.pretrained import download
 
     try:
         download(None)

@@ -33,8 +33,8 @@ def _board(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def _models(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--download", action="store_true", help="fetch the outlining models if they are missing")
+def _models(command: argparse.ArgumentParser, models: str = "the outlining models") -> None:
+    command.add_argument("--download", action="store_true", help=f"fetch {models} if they are missing")
     command.add_argument("--weights", type=Path, metavar="DIR", help="their folder; default: Hugging Face's cache")
 
 
@@ -147,7 +147,9 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ or overlay.mp4, and scene.mrb")
 
-    outline = add("outline", "make masks from a few clicks, and from frames that are outlined already")
+    outline = add(
+        "outline", "find the lung in frames, and correct its outline by clicks or by frames that are outlined already"
+    )
     outline.add_argument("input", type=Path, metavar="INPUT", help=footage)
     outline.add_argument(
         "--click", type=_click, action="append", default=[], metavar="ROLE:X,Y", help=", ".join(CLICK_LABELS)
@@ -177,7 +179,11 @@ def parser() -> argparse.ArgumentParser:
     _output(evaluate, "REPORT", "an HTML page; a table goes beside it, as .csv")
 
     pretrain = add("pretrain", "learn the weights that ship with LungRecon, from phantoms")
-    pretrain.add_argument("--rounds", type=int, default=150, metavar="N", help="one phantom each; default: %(default)s")
+    pretrain.add_argument("--rounds", type=int, default=80, metavar="N", help="two phantoms each; default: %(default)s")
     pretrain.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
+    pretrain.add_argument(
+        "--validation", type=Path, metavar="DIR", help="real frames/ beside masks/, on which the checkpoint is chosen"
+    )
+    _models(pretrain, "MobileNetV4's published weights")
     _output(pretrain, "WEIGHTS", "a safetensors file; the same command goes on after an interruption")
     return top

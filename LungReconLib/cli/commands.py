@@ -80,12 +80,12 @@ def estimate(args: Namespace, progress: Progress) -> None:
     frames = estimation.Frames(args.input, args.masks, scope, args.landmarks, course)
     drawn = not args.no_overlay
     outputs = results.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
-    answered, count = estimation.estimate(load_patient(args.patient), frames, args.points, outputs, progress)
+    answered, count = estimation.estimate(load_patient(args.patient, progress), frames, args.points, outputs, progress)
     print(f"Answered {answered} of {count} frames: {args.output / results.ESTIMATES}")
 
 
 def _download(args: Namespace) -> None:
-    from LungReconLib.learning.pretrained import download
+    from LungReconLib.networks.pretrained import download
 
     if args.download:
         download(args.weights)
@@ -97,7 +97,9 @@ def outline(args: Namespace, progress: Progress) -> None:
     _download(args)
     prompts = outlining.Prompts(args.click, args.frame, args.masks, args.examples)
     files = outlining.outline(args.input, prompts, args.weights, args.output, args.keep, progress).values()
-    doubtful = sum(file.parent == args.output / outlining.DOUBTFUL for file in files)
+    doubtful = sum(
+        file.parent != args.output and file.parent.name == outlining.DOUBTFUL and file != args.output for file in files
+    )
     print(f"Outlined frames: {len(files)}, of which {doubtful} doubtful. Masks: {args.output}")
 
 
@@ -131,9 +133,12 @@ def evaluate(args: Namespace, progress: Progress) -> None:
 
 
 def pretrain(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.networks.pretrained import BACKBONE, download
     from LungReconLib.workflow import pretraining
 
-    pretraining.pretrain(args.rounds, args.seed, args.output, progress)
+    if args.download:
+        download(args.weights, [BACKBONE])
+    pretraining.pretrain(args.rounds, args.seed, args.validation, args.weights, args.output, progress)
     print(f"Learned {args.output}")
 
 

@@ -10,16 +10,16 @@ from LungReconLib.core.camera import rolled
 from LungReconLib.core.estimate import Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.estimation import doubts
+from LungReconLib.estimation import rejection
 from LungReconLib.estimation.fit import Fit
-from LungReconLib.estimation.fitted import FitEstimator, Look
+from LungReconLib.estimation.fitted import FitEstimator, Observed
 from LungReconLib.estimation.landmarks import LandmarkTerm
 from LungReconLib.estimation.rig import Keyframe
 from LungReconLib.estimation.solving import Solution, Solver
-from LungReconLib.learning.seeing import kinds_of
-from LungReconLib.scope.canvas import CANVAS, Picture
+from LungReconLib.networks.prediction import probabilities_of
+from LungReconLib.perception.propagation import MaskPropagator
+from LungReconLib.scope.canvas import CANVAS, Picture, halved
 from LungReconLib.scope.steady import Steady
-from LungReconLib.tracking.carrying import Carrier
 from LungReconLib.tracking.patches import RADIUS, Texture
 from LungReconLib.tracking.tissue_map import Ground, TissueMap
 
@@ -54,12 +54,12 @@ class Episode:
     def __init__(self, estimator: FitEstimator, steady: Steady, frame: Given) -> None:
         self.estimator, self.steady, self.keyframes = estimator, steady, dict[int, Keyframe]()
         self.age, self._roll, self._seconds = 0, 0.0, frame.seconds
-        self._carrier: Carrier | None = None
+        self._propagator: MaskPropagator | None = None
         if steady.canvas() is None:
-            raise Lost(doubts.DARK)
+            raise Lost(rejection.DARK)
         self._texture = self._textured(frame)
         look = self._look(frame)
-        pose = estimator.ports[look.guesses.tries[0].port].view.world_to_camera()
+        pose = estimator.ports[look.proposals.tries[0].port].view.world_to_camera()
         up = (rolled(-self._roll) @ pose)[:3, :3] @ estimator.thorax.chest.up
         self.tissue = TissueMap(steady.pinhole, self._texture, up)
         self.solver = Solver(estimator, self.tissue, self.keyframes, steady.scope.guessed)
@@ -74,9 +74,9 @@ class Episode:
 
     def follow(self, frame: Given) -> None:
         self.age, self._texture, tissue = self.age + 1, self._textured(frame), self.tissue
-        if self._carrier and (canvas := self.steady.canvas(self._roll)):
+        if self._propagator and (canvas := self.steady.canvas(self._roll)):
             fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
-            self._carrier.carry(canvas.picture(frame.picture, None).colour, fading)
+            self._propagator.propagate(halved(canvas.picture(frame.picture, None).colour), fading)
         tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
         if tracked.lung_points < _LEAST_POINTS or tracked.kept < _LEAST_KEPT:
             raise Lost(MOVED if tracked.bent > _MOST_BENT else LOST)
@@ -102,32 +102,36 @@ class Episode:
     def _textured(self, frame: Given) -> Texture:
         picture, field = self.steady.tracked(frame.picture), self.steady.tracked_field
         colour, shown = (cv2.resize(x, CANVAS, interpolation=cv2.INTER_NEAREST) for x in (picture, field))
-        if reason := doubts.picture_fault(Picture(self.steady.pinhole, colour, shown > 0)):
+        if reason := rejection.picture_fault(Picture(self.steady.pinhole, colour, shown > 0)):
             raise Lost(reason)
         return Texture.of(picture, field)
 
-    def _look(self, frame: Given) -> Look:
-        """The user's outline is carried along for networks that had to be taught this look, and joins theirs."""
+    def _look(self, frame: Given) -> Observed:
+        """The user's outline is carried along for a network that had to be fine-tuned, and joins its own."""
 
         def picture_at(roll: float) -> Picture | None:
             canvas = self.steady.canvas(roll)
             return canvas.picture(frame.picture, frame.mask) if canvas else None
 
-        carried = self._carrier.scores if self._carrier else None
-        look, self._roll = self.estimator.upright(picture_at, self._roll, carried)
+        propagated = halved(self._propagator.scores) if self._propagator else None
+        look, self._roll = self.estimator.upright(picture_at, self._roll, propagated)
         if isinstance(look, Refusal):
             raise Lost(look.reason)
-        if frame.mask is not None and self.estimator.eyes.taught:
-            self._carrier = Carrier(look.picture.colour, cv2.resize(kinds_of(look.picture), CANVAS))
+        if frame.mask is not None and self.estimator.predictor.fine_tuned:
+            assert look.picture.mask is not None
+            colour = halved(look.picture.colour)
+            self._propagator = MaskPropagator(
+                colour, cv2.resize(probabilities_of(look.picture.mask), colour.shape[1::-1])
+            )
         return look
 
-    def _add_keyframe(self, frame: Given, look: Look) -> None:
+    def _add_keyframe(self, frame: Given, look: Observed) -> None:
         evidence, estimator, steady = look.evidence, self.estimator, self.steady
-        self.fault = doubts.evidence_fault(look.picture, evidence)
+        self.fault = rejection.evidence_fault(look.picture, evidence)
         if not self.fault:
             marks = frame.landmarks and LandmarkTerm.of(frame.landmarks, estimator.collapse, steady.scope, self._roll)
             fit, planned = Fit(estimator.thorax, evidence, marks or None), estimator.is_planned(look)
-            self.keyframes[frame.index] = Keyframe(fit, self._roll, look.guesses.tries[:4], planned, frame.from_user)
+            self.keyframes[frame.index] = Keyframe(fit, self._roll, look.proposals.tries[:4], planned, frame.from_user)
 
         def region(chances: Array) -> Array:
             sure = steady.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid, self._roll) > 0.7

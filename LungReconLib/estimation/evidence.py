@@ -10,9 +10,8 @@ from scipy import ndimage
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, unit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
-from LungReconLib.learning.seeing import Seen
-from LungReconLib.rendering.theatre import fissures_of
-from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.networks.prediction import Prediction
+from LungReconLib.scope.canvas import GRID, Picture, fissures_of, on_grid
 
 # Sets of labels, as bits.
 WALL_BIT = 1 << WALL
@@ -47,17 +46,18 @@ class Evidence:
     edges: Edges
     rim: Edges  # of what is shown, where it crosses the lung
     lobes_known: bool
+    unfamiliar: float  # the probability that the tissue is not the inside of a chest
 
 
-def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidence:
+def evidence_from(picture: Picture, prediction: Prediction, lobes: Sequence[str]) -> Evidence:
     """A mask that names the lobes takes the place of the network's fissures.
 
     A fissure says nothing about a lung whose `lobes` are not told apart.
     """
-    grid, mask = picture.pinhole.resized(*seen.fissure.shape[::-1]), picture.mask
-    field = halved(picture.field.astype(np.float32)) == 1
-    wall, lung, instrument = seen.kinds.transpose(2, 0, 1)
-    fissure, which = seen.fissure * (len(lobes) > 1), np.full(field.shape, ANY_LOBE)
+    grid, mask = picture.pinhole.resized(*GRID), picture.mask
+    field = on_grid(picture.field) == 1
+    wall, lung, instrument = prediction.probabilities.transpose(2, 0, 1)
+    fissure, which = prediction.fissure * (len(lobes) > 1), np.full(field.shape, ANY_LOBE)
     lobes_known = mask is not None and set(np.unique(mask)) <= {
         WALL,
         IGNORED,
@@ -65,8 +65,8 @@ def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidenc
         *map(LOBE_LABELS.get, lobes),
     }
     if mask is not None and lobes_known:
-        fissure = halved(fissures_of(mask).astype(np.float32))
-        shares = [halved((mask == label).astype(np.float32)) for label in LOBE_LABELS.values()]
+        fissure = on_grid(fissures_of(mask, 2))
+        shares = [on_grid(mask == label) for label in LOBE_LABELS.values()]
         which = 1 << np.array(list(LOBE_LABELS.values()))[np.argmax(shares, axis=0)]
     shown = field & (cv2.dilate(np.ascontiguousarray(instrument), None) < 0.4)
     lung = (lung + 1e-4) / (lung + wall + 2e-4)
@@ -74,7 +74,11 @@ def evidence_from(picture: Picture, seen: Seen, lobes: Sequence[str]) -> Evidenc
     fissure = fissure * shown
     clear = cv2.erode(shown.view(np.uint8), None, borderValue=0) > 0
     edges, rim = _edges(grid, clear, lung, fissure, labels), _rim(grid, clear, lung)
-    return Evidence(grid, shown, clear, lung, fissure, labels, seen.log_depth, seen.spread, edges, rim, lobes_known)
+    depth, unfamiliar = (
+        (prediction.log_depth, prediction.spread),
+        float(prediction.unfamiliar[shown].sum() / (shown.sum() + 1)),
+    )
+    return Evidence(grid, shown, clear, lung, fissure, labels, *depth, edges, rim, lobes_known, unfamiliar)
 
 
 def joined_edges(first: Edges, second: Edges) -> Edges:

@@ -1,4 +1,4 @@
-"""Estimates by the default method: see, guess, fit, and say how sure."""
+"""Estimates by the default method: segment, propose, fit, and say how sure."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -13,26 +13,26 @@ from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.uncertainty import Uncertainty
-from LungReconLib.estimation import doubts
+from LungReconLib.estimation import rejection
 from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_slopes, twists_of
 from LungReconLib.estimation.landmarks import LandmarkTerm
 from LungReconLib.estimation.search import merged, search, shares_of, swing
-from LungReconLib.learning.guessing import Guesser, Guesses
-from LungReconLib.learning.seeing import Eyes
-from LungReconLib.rendering.sketches import sketch_of
+from LungReconLib.networks.pose_regressor import PoseRegressor, Proposals
+from LungReconLib.networks.prediction import Predictor
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
 from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ports import Port, far_from
 from LungReconLib.shape.thorax import Thorax
+from LungReconLib.simulation.sketches import sketch_of
 
 DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
 _USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
 _MOST_RIVAL, _MOST_GUESSED_RIVAL = 0.02, 0.2
 _STRAYED_SCALE = 1.5  # of covariances, for a scope that is turned or out of range: calibration saw no such view
-_TAUGHT_SCALE = 1.5  # nor this operation's look
+_FINE_TUNED_SCALE = 1.5  # nor this operation's look
 _THREADS = ThreadpoolController()
 
 
@@ -46,19 +46,19 @@ class Calibration:
     """From simulated frames of this patient that training has not seen."""
 
     scale: float = 1.0  # of covariances
-    most_elsewhere: float = np.inf  # the log odds of a far camera past which a frame is refused
+    most_ood_score: float = np.inf  # the log odds of a far camera past which a frame is refused
     frames: int = 0
     error_mm: float = 0.0
 
 
 @dataclass(frozen=True)
-class Look:
+class Observed:
     """What the networks make of a picture."""
 
     picture: Picture
     evidence: Evidence
-    guesses: Guesses
-    elsewhere: float
+    proposals: Proposals
+    ood_score: float  # the log odds that the camera is far from every planned view
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class FitEstimator:
     collapse: Collapse
     thorax: Thorax
     ports: Sequence[Port]
-    eyes: Eyes
-    guesser: Guesser
+    predictor: Predictor
+    regressor: PoseRegressor
     calibration: Calibration
     needs_masks = False
 
@@ -87,74 +87,73 @@ class FitEstimator:
             return LandmarkTerm.of(landmarks, self.collapse, scope, roll) if landmarks else None
 
         others = ((self.look(on_canvas(frame, mask, x, roll)), term(x)) for x in rivals_of(scope))
-        rivals = [Fit(self.thorax, other.evidence, marks) for other, marks in others if isinstance(other, Look)]
+        rivals = [Fit(self.thorax, other.evidence, marks) for other, marks in others if isinstance(other, Observed)]
         return self.fitted(look, roll, term(scope), rivals)
 
     def upright(
-        self, picture_at: Callable[[float], Picture | None], roll: float = 0.0, carried: Array | None = None
-    ) -> tuple[Look | Refusal, float]:
+        self, picture_at: Callable[[float], Picture | None], roll: float = 0.0, propagated: Array | None = None
+    ) -> tuple[Observed | Refusal, float]:
         """The networks know upright pictures best, so a turned frame is turned back and looked at again."""
-        look = self.look(picture_at(roll), carried)
-        if isinstance(look, Look) and look.guesses.quarter_turns and carried is None:
-            guess = look.guesses.tries[0]
-            roll += 90.0 * look.guesses.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
+        look = self.look(picture_at(roll), propagated)
+        if isinstance(look, Observed) and look.proposals.quarter_turns and propagated is None:
+            guess = look.proposals.tries[0]
+            roll += 90.0 * look.proposals.quarter_turns - guess.unknowns[5] * self.ports[guess.port].spread[5]
             look = self.look(picture_at(roll))
         return look, roll
 
-    def is_planned(self, look: Look) -> bool:
-        return not look.guesses.quarter_turns and look.elsewhere <= self.calibration.most_elsewhere
+    def is_planned(self, look: Observed) -> bool:
+        return not look.proposals.quarter_turns and look.ood_score <= self.calibration.most_ood_score
 
     @property
     def scale(self) -> float:
         """Of covariances."""
-        return self.calibration.scale * (_TAUGHT_SCALE if self.eyes.taught else 1)
+        return self.calibration.scale * (_FINE_TUNED_SCALE if self.predictor.fine_tuned else 1)
 
-    def look(self, picture: Picture | None, carried: Array | None = None) -> Look | Refusal:
+    def look(self, picture: Picture | None, propagated: Array | None = None) -> Observed | Refusal:
         if picture is None:
-            return Refusal(doubts.DARK)
-        if reason := doubts.picture_fault(picture):
+            return Refusal(rejection.DARK)
+        if reason := rejection.picture_fault(picture):
             return Refusal(reason)
-        seen = self.eyes.see(picture, carried)
-        evidence = evidence_from(picture, seen, list(self.collapse.parts))
+        evidence = evidence_from(picture, self.predictor.predict(picture, propagated), list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
-        guesses = self.guesser.guesses(sketch_of(evidence.grid, evidence.shown, maps))
+        proposals = self.regressor.proposals(sketch_of(evidence.grid, evidence.shown, maps))
         # The fewer edges a picture shows, the more ports it could be from, and the surer the networks have to be.
         scarcity = (_USUAL_EDGES - evidence.edges.lengths.sum()) / 2
-        return Look(picture, evidence, guesses, float((seen.elsewhere + guesses.elsewhere) / 2 + scarcity))
+        return Observed(picture, evidence, proposals, float(proposals.ood_score + scarcity))
 
     def fitted(
-        self, look: Look, roll: float = 0.0, landmarks: LandmarkTerm | None = None, rivals: Sequence[Fit] = ()
+        self, look: Observed, roll: float = 0.0, landmarks: LandmarkTerm | None = None, rivals: Sequence[Fit] = ()
     ) -> Estimate | Refusal:
         """The picture is that of a camera turned by `roll` from the scope. `rivals` see it through other lenses."""
         picture, evidence, thorax = look.picture, look.evidence, self.thorax
-        if reason := doubts.evidence_fault(picture, evidence):
+        if reason := rejection.evidence_fault(picture, evidence):
             return Refusal(reason)
         if not self.is_planned(look):
-            return Refusal(doubts.ELSEWHERE)
+            return Refusal(rejection.ELSEWHERE)
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
-        guesses = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in look.guesses.tries]
+        proposals = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in look.proposals.tries]
         with one_thread():
             fit = Fit(thorax, evidence, landmarks)
-            found = search(fit, guesses, ports)
+            found = search(fit, proposals, ports)
             best, covariance = merged(fit, found)
             swings = [swing(fit, rival, best) for rival in rivals]
-        if reason := doubts.landmark_fault(landmarks, best.pose, best.unknowns[6:]) or doubts.fit_fault(best):
+        if reason := rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:]) or rejection.fit_fault(best):
             return Refusal(reason)
-        if self._ambiguous(found, look.guesses):
-            return Refusal(doubts.AMBIGUOUS)
+        if self._ambiguous(found, look.proposals):
+            return Refusal(rejection.AMBIGUOUS)
         scale = self.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
         scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
         pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
-        advice = doubts.advice_for(picture, evidence, thorax, weights, pose, roll)
+        advice = rejection.advice_for(picture, evidence, thorax, weights, pose, roll)
         uncertainty = Uncertainty(spread, DETAIL_MM * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
-    def _ambiguous(self, found: Sequence[Hypothesis], guesses: Guesses) -> bool:
+    def _ambiguous(self, found: Sequence[Hypothesis], proposals: Proposals) -> bool:
         """Whether the fit or the guess gives a chance to a planned view that is far from the best one."""
         port = found[0].port
         far_ports = far_from([port], np.array([x.view.world_to_camera() for x in self.ports]))
-        guessed = sum(np.exp(guess.log_chance) for guess in guesses.tries if far_ports[guess.port])
+        guessed = sum(np.exp(guess.log_chance) for guess in proposals.tries if far_ports[guess.port])
         rivals = far_from([port], np.array([x.pose for x in found])) & [x.port.view is not port.view for x in found]
         return bool(shares_of(found) @ rivals > _MOST_RIVAL or guessed > _MOST_GUESSED_RIVAL)
 

@@ -9,9 +9,9 @@ from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.estimation.episode import LOST, Episode, Given, Lost
+from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.fitted import FitEstimator, one_thread
 from LungReconLib.estimation.solving import LIVE, THOROUGH, Solution
-from LungReconLib.estimation.teaching import taught
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.optics import FieldChanged, anchored
 from LungReconLib.scope.steady import Steady
@@ -73,6 +73,7 @@ class Live:
     """The shape improves as views accumulate. The overlay eases to each new one, or is `held` for so many frames."""
 
     def __init__(self, estimator: FitEstimator, optics: Optics, held: int = 0) -> None:
+        estimator = replace(estimator, predictor=replace(estimator.predictor, mirroring=False))
         self._episodes, self._held, self._shown_at = _Episodes(estimator, optics), held, 0
         self._episode: Episode | None = None
         self._first = True
@@ -87,7 +88,7 @@ class Live:
     def follow(self, frame: Given) -> Followed:
         episodes = self._episodes
         if frame.mask is not None and (picture := example_on_canvas(frame.picture, frame.mask)):
-            estimator = taught(episodes.estimator, [picture])
+            estimator = fine_tuned(episodes.estimator, [picture])
             if estimator is not episodes.estimator:
                 episodes.estimator, episodes.current = estimator, None
         with one_thread():

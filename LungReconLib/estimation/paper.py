@@ -15,8 +15,8 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.learning.observation import Observation, observe
-from LungReconLib.learning.paper import PaperNetworks
+from LungReconLib.networks.observation import Observation, observe
+from LungReconLib.networks.paper import PaperNetworks
 from LungReconLib.rendering.contours import LEAST_CONTOUR, Sampling
 from LungReconLib.rendering.raster import silhouettes
 from LungReconLib.shape.interior import Collapse
@@ -53,7 +53,7 @@ class PaperEstimator:
     lung_colour: Array | None  # None without example frames
 
     summary = ""
-    eyes = None  # it cannot tell instruments
+    predictor = None  # it cannot tell instruments
 
     @property
     def needs_masks(self) -> bool:

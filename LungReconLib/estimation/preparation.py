@@ -1,9 +1,8 @@
 """Training the default method for one patient, and calibrating its uncertainty."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -15,20 +14,18 @@ from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import displaced
 from LungReconLib.core.uncertainty import CHI2_95
-from LungReconLib.estimation import doubts
-from LungReconLib.estimation.fitted import Calibration, FitEstimator, Look
-from LungReconLib.learning.guessing import train_guesser
-from LungReconLib.learning.lessons import Lessons, lessons_of, together
-from LungReconLib.learning.seeing import adapted_sight
-from LungReconLib.learning.training import History, Machine, seed_torch
-from LungReconLib.rendering.patient_stages import Shot, patient_pictures
-from LungReconLib.rendering.sketches import sketches_from
+from LungReconLib.estimation import rejection
+from LungReconLib.estimation.fine_tuning import adapted
+from LungReconLib.estimation.fitted import Calibration, FitEstimator, Observed
+from LungReconLib.networks.pose_regressor import train_pose_regressor
+from LungReconLib.networks.prediction import Predictor, shipped_predictor
+from LungReconLib.networks.training import History, Machine, seed_torch
 from LungReconLib.scope.canvas import Picture
 from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ports import Port, far_from, other_ports
 from LungReconLib.shape.thorax import Thorax
-
-T = TypeVar("T")
+from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
+from LungReconLib.simulation.sketches import sketches_from
 
 _PASSING_FAR = 0.05  # the share of simulated far views that the networks may take for planned ones
 _ODDS = (-2.5, 0.0)
@@ -48,15 +45,6 @@ def prepare(
     others, own = other_ports(thorax.chest), [port for port in ports for _ in range(2)]
     more = len(ports) ** 0.5  # each further view has less of its own, and all together have more
 
-    def simulated(
-        stage: str, work: Callable[[Port, int, np.random.Generator], T], shares: tuple[float, float]
-    ) -> list[T]:
-        """For the planned ports in two halves, one for each thread, and then for the others."""
-        counts = [amount * shares[0] * more / len(own)] * len(own) + [amount * shares[1] / len(others)] * len(others)
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
-            results = pool.map(work, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
-            return list(counted(results, len(counts), stage, progress))
-
     def sketches(port: Port, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         found, unknowns = sketches_from(thorax, port, count, rng)
         if any(port is planned for planned in ports):
@@ -64,32 +52,30 @@ def prepare(
             return found, unknowns
         return found[far_from(ports, port.poses(unknowns[:, :6]))], unknowns
 
-    def lessons(port: Port, count: int, rng: np.random.Generator) -> Lessons | None:
-        shots = list(patient_pictures(thorax, port, count, rng))
-        far = far_from(ports, np.array([shot.pose for shot in shots]).reshape(-1, 4, 4))
-        return lessons_of((shot.picture for shot in shots), far) if shots else None
-
-    drawn = simulated("Simulating views", sketches, (1.0, 0.8))
+    # The planned ports come in two halves, one for each thread.
+    counts = [amount * more / len(own)] * len(own) + [amount * 0.8 / len(others)] * len(others)
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+        results = pool.map(sketches, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
+        drawn = list(counted(results, len(counts), "Simulating views", progress))
     halves = zip(drawn[: len(own) : 2], drawn[1 : len(own) : 2])
     planned = [(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in halves]
     far = np.concatenate([x for x, _ in drawn[len(own) :]])
-    guesser, guessing = train_guesser(planned, far, max(round(amount * more / 18), 120), machine, progress)
+    regressor, history = train_pose_regressor(planned, far, max(round(amount * more / 18), 120), machine, progress)
     del drawn, halves, planned, far
 
-    taught = simulated("Simulating pictures", lessons, (0.11, 0.09))
-    near, away = (together(filter(None, part)) for part in (taught[: len(own)], taught[len(own) :]))
-    del taught
-    steps = max(round(amount * more / 30), 30)
-    eyes, seeing = adapted_sight(near, away, lessons_of(examples) if examples else None, steps, machine, progress)
+    predictor, histories = shipped_predictor(), {"Pose network": history}
+    if examples:
+        network, histories["Segmentation network"] = adapted(predictor.network, thorax, ports, examples, progress)
+        predictor = Predictor(network)
 
-    estimator = FitEstimator(collapse, thorax, ports, eyes, guesser, Calibration())
+    estimator = FitEstimator(collapse, thorax, ports, predictor, regressor, Calibration())
     shots = [x for port in others for x in patient_pictures(thorax, port, max(amount // 1000, 3), rng)]
-    odds = _most_elsewhere(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
-    estimator = replace(estimator, calibration=Calibration(most_elsewhere=odds))
+    odds = _most_ood_score(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
+    estimator = replace(estimator, calibration=Calibration(most_ood_score=odds))
     frames = max(amount // 200, 12 * len(ports), 24) // len(ports)  # with fewer, one mishap would set the regions
     shots = [x for port in ports for x in patient_pictures(thorax, port, frames, rng)]
     calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress))
-    return replace(estimator, calibration=calibration), {"Seeing": seeing, "Guessing": guessing}
+    return replace(estimator, calibration=calibration), histories
 
 
 def _check_view(port: Port, shows_edge: bool) -> None:
@@ -101,9 +87,9 @@ def _check_view(port: Port, shows_edge: bool) -> None:
         )
 
 
-def _most_elsewhere(estimator: FitEstimator, far: Iterable[Picture]) -> float:
-    looks = [look for look in (estimator.look(replace(x, mask=None)) for x in far) if isinstance(look, Look)]
-    odds = [look.elsewhere for look in looks if not doubts.evidence_fault(look.picture, look.evidence)]
+def _most_ood_score(estimator: FitEstimator, far: Iterable[Picture]) -> float:
+    looks = [look for look in (estimator.look(replace(x, mask=None)) for x in far) if isinstance(look, Observed)]
+    odds = [look.ood_score for look in looks if not rejection.evidence_fault(look.picture, look.evidence)]
     return float(np.clip(np.quantile(odds, _PASSING_FAR) if odds else -np.inf, *_ODDS))
 
 
@@ -114,7 +100,7 @@ def _calibrated(estimator: FitEstimator, shots: Iterable[Shot]) -> Calibration:
     modes, squares, errors = estimator.collapse.modes_at(points), [], []
     for shot in shots:
         look = estimator.look(replace(shot.picture, mask=None))
-        estimate = estimator.fitted(look) if isinstance(look, Look) else look
+        estimate = estimator.fitted(look) if isinstance(look, Observed) else look
         true = transformed(shot.pose, displaced(points, modes, np.append(1, shot.weights[: len(modes) - 1])))
         seen = (true[:, 2] > 5) & (np.hypot(true[:, 0], true[:, 1]) < 0.7 * true[:, 2])
         if isinstance(estimate, Estimate) and estimate.uncertainty and seen.any():

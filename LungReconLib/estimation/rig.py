@@ -17,7 +17,7 @@ from LungReconLib.core.roles import WALL
 from LungReconLib.estimation.comparison import smooth_normals
 from LungReconLib.estimation.fit import TWISTS, Fit, Hypothesis, pose_with_slopes, stepped, twists_of
 from LungReconLib.estimation.terms import Drawn, Term, chest_term, robust
-from LungReconLib.learning.guessing import Guess
+from LungReconLib.networks.pose_regressor import Proposal
 from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
 from LungReconLib.tracking.tissue_map import TissueMap
@@ -34,7 +34,7 @@ _PIVOT_MM, _PIVOT_SPREAD_MM, _PIVOT_WANDER_MM = 10.0, 12.0, 1.0  # outside the p
 class Keyframe:
     fit: Fit
     roll: float  # of its evidence, from the scope
-    guesses: Sequence[Guess]
+    proposals: Sequence[Proposal]
     planned: bool  # it looks like one of the planned views
     from_user: bool  # with a mask or landmarks
 

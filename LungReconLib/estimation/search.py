@@ -1,4 +1,4 @@
-"""From the network's guesses to the explanations of a picture that hold up, and what they say together."""
+"""From the network's proposals to the explanations of a picture that hold up, and what they say together."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,32 +8,32 @@ from scipy import linalg
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.estimation.fit import Fit, Hypothesis
-from LungReconLib.learning.guessing import Guess
+from LungReconLib.networks.pose_regressor import Proposal
 from LungReconLib.shape.ports import Port
 
 _STARTS, _HOPS, _HOP_DEVIATIONS = 4, 6, 3.5
-_FROM_GUESS, _FROM_HOP, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
+_FROM_PROPOSAL, _FROM_HOP, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
 _SUSPICION, _STRAYING = -1.0, 2.3  # the log odds from which a wider range is tried, and the cost of one chance in ten
 _TEMPERATURE = 1.5  # costs are bumpy by about this much
 
 
-def search(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
+def search(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> list[Hypothesis]:
     """The best first. If the scope may have left its range, explanations from a wider one compete, at a price."""
-    found = _within(fit, guesses, ports)
+    found = _within(fit, proposals, ports)
     gain, freedom = widening(found[0], found[0].port.widened())
     if gain - freedom < _SUSPICION:
         return found
     wider = [port.widened() for port in ports]
-    strayed = _within(fit, [x.scaled(ports[x.port].spread / wider[x.port].spread) for x in guesses], wider)
+    strayed = _within(fit, [x.scaled(ports[x.port].spread / wider[x.port].spread) for x in proposals], wider)
     found += [replace(x, cost=x.cost + freedom + _STRAYING) for x in strayed]
     return sorted(found, key=lambda hypothesis: hypothesis.cost)
 
 
-def _within(fit: Fit, guesses: Sequence[Guess], ports: Sequence[Port]) -> list[Hypothesis]:
+def _within(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> list[Hypothesis]:
     """Every port's best guess is followed up, so that the ports compete."""
-    firsts = {guess.port: n for n, guess in reversed(list(enumerate(guesses)))}
-    starts = (guesses[n] for n in sorted({*range(_STARTS), *firsts.values()}))
-    found = [fit.refined(ports[guess.port], guess.unknowns, _FROM_GUESS) for guess in starts]
+    firsts = {guess.port: n for n, guess in reversed(list(enumerate(proposals)))}
+    starts = (proposals[n] for n in sorted({*range(_STARTS), *firsts.values()}))
+    found = [fit.refined(ports[guess.port], guess.unknowns, _FROM_PROPOSAL) for guess in starts]
     # Where the picture says little, the cost is a long and bumpy valley. Hops along it find its other hollows.
     rng = np.random.default_rng(0)
     for _ in range(_HOPS):

@@ -11,7 +11,7 @@ from LungReconLib.core.camera import positions_of, rolled
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.uncertainty import Uncertainty
-from LungReconLib.estimation import doubts
+from LungReconLib.estimation import rejection
 from LungReconLib.estimation.fit import TWISTS, Hypothesis, twists_of
 from LungReconLib.estimation.fitted import DETAIL_MM, FitEstimator
 from LungReconLib.estimation.rig import Keyframe, Placement, Rig, in_mm
@@ -20,7 +20,7 @@ from LungReconLib.shape.ports import Port, far_from
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _ADVICE = "sweep the scope in and out and from side to side, with the ribs and a fissure in view"
-_FROM_GUESS, _FROM_START, _FROM_HOP, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
+_FROM_PROPOSAL, _FROM_START, _FROM_HOP, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
 _TEMPERATURE, _DISTINCT_MM = 2.0, 6.0
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LEAST_PLANNED = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
@@ -117,8 +117,8 @@ class Solver:
 
     def _start(self, index: int) -> Placement:
         keyframe, thorax = self._keyframes[index], self._estimator.thorax
-        guess = keyframe.guesses[int(self._rng.integers(len(keyframe.guesses)))]
-        found = keyframe.fit.refined(self._estimator.ports[guess.port], guess.unknowns, _FROM_GUESS)
+        guess = keyframe.proposals[int(self._rng.integers(len(keyframe.proposals)))]
+        found = keyframe.fit.refined(self._estimator.ports[guess.port], guess.unknowns, _FROM_PROPOSAL)
         return self._placed(
             index, found.port, rolled(-keyframe.roll) @ found.pose, found.unknowns[6 : 6 + thorax.unknowns]
         )
@@ -127,7 +127,7 @@ class Solver:
         usable = [index for index in self._tissue.keyframes if index in self._keyframes]
         planned = [index for index in usable if self._keyframes[index].planned]
         if not planned or len(planned) < _LEAST_PLANNED * len(usable):
-            return Refusal(doubts.ELSEWHERE)
+            return Refusal(rejection.ELSEWHERE)
         starts = [self._start(index) for index in self._rng.choice(planned, effort.starts)]
         if not self._kept:
             self._tissue.mm = float(np.median([x.mm for x in starts]))
@@ -146,7 +146,7 @@ class Solver:
         port = found[0].port
         rivals = far_from([port], np.array([x.pose for x in found])) & [x.port is not port for x in found]
         if shares_of(found) @ rivals > _MOST_RIVAL:
-            return Refusal(doubts.AMBIGUOUS)
+            return Refusal(rejection.AMBIGUOUS)
         found = [x for x in found if x.port is port]
         unknowns = np.array([x.unknowns for x in found])
         best = yield from _refined(rig, port, shares_of(found, _TEMPERATURE) @ unknowns, (1, 1), scale=2)
@@ -158,9 +158,9 @@ class Solver:
 
     def _judged(self, rig: Rig, best: Hypothesis, covariance: Array) -> Solution | Refusal:
         if not (best.lost_outline <= _MOST_LOST_OUTLINE and best.other_tissue <= _MOST_FAR_POINTS):
-            return Refusal(doubts.MISMATCH)
+            return Refusal(rejection.MISMATCH)
         for keyframe, pose in zip(rig.keyframes, rig.poses(best)):
-            if reason := doubts.landmark_fault(keyframe.fit.landmarks, pose, best.unknowns[6:]):
+            if reason := rejection.landmark_fault(keyframe.fit.landmarks, pose, best.unknowns[6:]):
                 return Refusal(reason)
         scale = self._estimator.scale * (best.cost / rig.edge_length / _USUAL_COST) ** 0.5
         scale *= _GUESSED_SCALE if self._guessed else 1

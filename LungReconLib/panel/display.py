@@ -22,6 +22,7 @@ from LungReconLib.scene.store import Store
 
 _ASSUMED_FOV = 80
 _ASSUMED = Scope(640, 640, np.array([[381.4, 0, 319.5], [0, 381.4, 319.5], [0, 0, 1]]))  # spans that angle
+_SEEN = "Taken for lung: outlined. For instruments: green. In doubt: hatched yellow"
 _PIN_MM = 100.0
 _MOST_MARKS = 10  # nodules come largest first
 
@@ -54,7 +55,7 @@ class Display:
         caption = caption_for(status.label, status.side)
         if overlay:
             pinhole, pose = Scope.from_json(state.overlay["pinhole"]), estimate.world_to_camera if estimate else None
-            lines = [status.why_no_estimate() or ""]
+            lines = [status.why_no_estimate() or "", *[_SEEN] * state.overlay.get("seen", False)]
             lines = state_lines(self.remaining_volume, estimate, regions, self.margins_mm()) if estimate else lines
             picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", *lines]
             lines += [state.overlay["pin"]["line"]] if "pin" in state.overlay else []

@@ -1,6 +1,6 @@
 """Text on overlay pictures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
@@ -22,17 +22,19 @@ def write_label(
     cv2.putText(picture, text, origin, (*colour, 255), _FONT, size)
 
 
-def write_captions(picture: Array, lines: Sequence[str], roles: Sequence[str]) -> None:
+def legend_of(roles: Sequence[str]) -> dict[str, tuple[int, int, int]]:
+    legend = {role_title(role): COLOURS[role] for role in roles}
+    return legend | ({"fainter is deeper": (190, 190, 190)} if set(roles) & set(TREES) else {})
+
+
+def write_captions(picture: Array, lines: Sequence[str], legend: Mapping[str, tuple[int, int, int]]) -> None:
     """The lines at the top left, and a legend at the bottom left."""
     height, width = picture.shape[:2]
     size = max(min(height // 36, width // 40), 9)
     pitch = size + size // 3 + 1
     for row, line in enumerate(lines):
         write_label(picture, line, (size // 2, size + size // 3 + row * pitch), size=size)
-    legend = [(role_title(role), COLOURS[role]) for role in roles]
-    if set(roles) & set(TREES):
-        legend.append(("fainter is deeper", (190, 190, 190)))
-    for row, (text, colour) in enumerate(reversed(legend)):
+    for row, (text, colour) in enumerate(reversed(list(legend.items()))):
         write_label(picture, text, (size // 2, height - size // 2 - row * pitch), colour, size)
 
 

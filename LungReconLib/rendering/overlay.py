@@ -10,7 +10,7 @@ from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import REGION
 from LungReconLib.core.structure import Structure
-from LungReconLib.rendering.captions import write_captions, write_label
+from LungReconLib.rendering.captions import legend_of, write_captions, write_label
 from LungReconLib.rendering.layers import painted
 from LungReconLib.scope.field import lit_part
 from LungReconLib.scope.lens import pinhole_pixels, undistorted_scope
@@ -54,7 +54,7 @@ class Overlay:
         picture = cv2.add(cv2.multiply(frame, clear, scale=1 / 255), cv2.cvtColor(paint, cv2.COLOR_RGBA2RGB))
         roles = list(dict.fromkeys(structure.role for structure in structures))
         hidden = {"tumor", REGION} & set(roles) and not self._shows(tumor, field)
-        write_captions(picture, [*captions, "The tumor is out of view"] if hidden else captions, roles)
+        write_captions(picture, [*captions, "The tumor is out of view"] if hidden else captions, legend_of(roles))
         return picture
 
     def _shows(self, region: Array, field: Array) -> bool:

@@ -15,10 +15,10 @@ _UNITS = {
     ("VAE", "KL divergence"): "nats per picture",
     ("CNN", "reconstruction"): "mm, in clip coordinates",
     ("CNN", "parameters"): "mean square, of the half range",
-    ("Seeing", "outline"): "nats per pixel",
-    ("Seeing", "depth"): "mean error of log depth",
-    ("Guessing", "camera and shape"): "weighted standard deviations",
-    ("Guessing", "view"): "nats per picture",
+    ("Segmentation network", "outline"): "nats per pixel",
+    ("Segmentation network", "depth"): "mean error of log depth",
+    ("Pose network", "pose and shape"): "weighted standard deviations",
+    ("Pose network", "view"): "nats per picture",
 }
 
 

@@ -89,7 +89,7 @@ def show_model(store: Store, variance: Sequence[float], report: Mapping[str, Any
 
 
 class LossPlot:
-    """The main loss of each of a method's two networks, as a share of its first, so that both fit one axis."""
+    """The main loss of each of a method's networks, as a share of its first, so that they fit one axis."""
 
     def __init__(self, store: Store, stages: Sequence[str]) -> None:
         self._store, self._roles = store, dict(zip(stages, ("first", "second")))

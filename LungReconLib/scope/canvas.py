@@ -7,12 +7,12 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope, rolled
 from LungReconLib.core.geometry import Array, transformed
-from LungReconLib.core.roles import OUTSIDE_FIELD
+from LungReconLib.core.roles import OUTSIDE_FIELD, is_lung
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_for, spanning, to_pinhole
 from LungReconLib.scope.optics import scope_for
 
-CANVAS = (160, 128)
+CANVAS, GRID = (320, 256), (80, 64)  # the network reads the first, and answers on the second
 _USUAL_FOV = 75.0
 _WIDEST = 1.4  # x/z and y/z. Further out, a pinhole picture spends its pixels on what the lens shows worst
 
@@ -23,7 +23,10 @@ class Picture:
     colour: Array
     field: Array
     mask: Array | None = None
-    depth: Array | None = None  # of simulated pictures: along the camera's z, and 0 where unknown
+    # Known of simulated pictures only:
+    depth: Array | None = None  # along the camera's z, and 0 where unknown
+    ribbed: Array | None = None  # where the wall bears ribs
+    unfamiliar: bool = False  # it does not show a chest
 
 
 def rays_of(pinhole: Scope) -> tuple[Array, Array]:
@@ -36,9 +39,20 @@ def halved(picture: Array) -> Array:
     return cv2.resize(picture, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
+def on_grid(values: Array) -> Array:
+    """A map of the canvas's size, as shares of the grid's pixels."""
+    return cv2.resize(values.astype(np.float32), GRID, interpolation=cv2.INTER_AREA)
+
+
+def fissures_of(mask: Array, reach: int = 1) -> Array:
+    """The pixels within `reach` of a border between two lobes."""
+    lobe, cross = is_lung(mask), cv2.getStructuringElement(cv2.MORPH_CROSS, (2 * reach + 1,) * 2)
+    return lobe & (cv2.dilate(mask * lobe, cross) != cv2.erode(np.where(lobe, mask, np.uint8(255)), cross))
+
+
 def field_rays(shown: Array, scope: Scope, roll: float) -> Array:
     """x/z and y/z of the field's pixels on a coarse grid, for a camera that is turned by `roll` degrees."""
-    whole = pinhole_for(scope, *CANVAS)
+    whole = pinhole_for(scope, CANVAS[0] // 2, CANVAS[1] // 2)
     pixels = np.argwhere(to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, whole) > 127)[:, ::-1]
     return transformed(rolled(roll), whole.back_projected(pixels.astype(float), 1.0))[:, :2].clip(-_WIDEST, _WIDEST)
 
@@ -58,20 +72,16 @@ class Canvas:
         if len(rays := field_rays(shown, scope, roll)) < 200:
             return None
         pinhole = spanning(rays.min(axis=0) - 0.005, rays.max(axis=0) + 0.005, *CANVAS)
-        shades = _averaged(shown.view(np.uint8) * np.uint8(255), scope, pinhole, roll)
-        field = cv2.erode(shades, None) > 250  # clear of its rim
+        shades = to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, pinhole, roll=roll)
+        field = cv2.erode(shades, None, iterations=2) > 250  # clear of its rim
         return cls(scope, roll, pinhole, field) if field.mean() >= 0.2 else None
 
     def picture(self, frame: Array, mask: Array | None) -> Picture:
         if mask is not None:
             mask = to_pinhole(mask, self.scope, self.pinhole, labels=True, roll=self.roll)
             mask = np.where(self.field, mask, np.uint8(OUTSIDE_FIELD))
-        colour = _averaged(frame, self.scope, self.pinhole, self.roll)
-        return Picture(self.pinhole, colour * self.field[..., None], self.field, mask)
-
-
-def _averaged(picture: Array, scope: Scope, pinhole: Scope, roll: float) -> Array:
-    return halved(to_pinhole(picture, scope, pinhole.resized(2 * CANVAS[0], 2 * CANVAS[1]), roll=roll))
+        colour = to_pinhole(frame, self.scope, self.pinhole, roll=self.roll)
+        return Picture(self.pinhole, cv2.copyTo(colour, self.field.view(np.uint8)), self.field, mask)
 
 
 def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:

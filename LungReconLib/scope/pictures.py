@@ -128,6 +128,23 @@ def is_our_picture(path: Path) -> bool:
         return False
 
 
+def preview_beside(mask: Path) -> Path:
+    return mask.with_name(f"{mask.stem}.preview.jpg")
+
+
+def write_preview(path: Path, picture: Array) -> None:
+    with replacing(path) as aside:
+        Image.fromarray(picture).save(aside, quality=88, comment=_SIGNATURE)
+
+
+def is_our_preview(path: Path) -> bool:
+    try:
+        with _opened(path, "") as image:
+            return image.info.get("comment") == _SIGNATURE.encode()
+    except InputError:
+        return False
+
+
 def _signature(picture: Array) -> str:
     return str(zlib.crc32(picture.tobytes()))
 

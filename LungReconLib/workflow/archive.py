@@ -20,7 +20,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.shape.model import Surfaces
 
-FORMAT_VERSION = 1
+FORMAT_VERSIONS = {"model": 1, "patient": 2}
 _MOST_BYTES = 2**30
 _MADE_BY = {"model": "lungrecon build-model", "patient": "lungrecon train"}
 
@@ -51,7 +51,12 @@ class Archive:
 
 
 def save(path: Path, kind: str, archive: Archive) -> None:
-    manifest = {"format": f"lungrecon {kind}", "version": FORMAT_VERSION, "program": __version__, **archive.manifest}
+    manifest = {
+        "format": f"lungrecon {kind}",
+        "version": FORMAT_VERSIONS[kind],
+        "program": __version__,
+        **archive.manifest,
+    }
     arrays = io.BytesIO()
     np.savez(arrays, **archive.arrays)  # type: ignore[arg-type]
     with replacing(path) as aside, zipfile.ZipFile(aside, "w") as file:
@@ -82,7 +87,7 @@ def _opened(path: Path, kind: str) -> Iterator[tuple[zipfile.ZipFile, dict[str, 
 def loading(path: Path, kind: str) -> Iterator[Archive]:
     """A context, so that content that is missing or damaged gives a message too."""
     with _opened(path, kind) as (file, manifest):
-        if manifest["version"] > FORMAT_VERSION:
+        if manifest["version"] > FORMAT_VERSIONS[kind]:
             raise InputError(
                 f"{path}: was written by LungRecon {manifest['program']}, which is newer. Update LungRecon."
             )

@@ -13,7 +13,7 @@ from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM
 from LungReconLib.estimation.fitted import FitEstimator
 from LungReconLib.estimation.paper import NEEDS_MASKS
 from LungReconLib.scope.footage import Footage
-from LungReconLib.workflow.hints import Hints, taught_by
+from LungReconLib.workflow.hints import Hints, fine_tuned_on
 from LungReconLib.workflow.patient import Patient
 from LungReconLib.workflow.registration import check_points
 from LungReconLib.workflow.results import Outputs, write_results
@@ -56,7 +56,7 @@ def estimate(
             footage.named(str(index))
         drawn = outputs.overlays or bool(outputs.write_scene)
         if hints.masks and not frames.course.live:  # which learns from each mask as it comes
-            estimator = taught_by(estimator, hints.outlined(footage), progress)
+            estimator = fine_tuned_on(estimator, hints.outlined(footage), progress)
         results = followed(estimator, footage, hints, optics, frames.course)
         answers = answers_for(results, estimator, footage, hints, frames.course, viewer, drawn)
     elif frames.course != Course():

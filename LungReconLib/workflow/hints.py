@@ -8,8 +8,8 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.progress import Progress, even_share
+from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.fitted import FitEstimator
-from LungReconLib.estimation.teaching import taught
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.landmarks import read_landmarks
@@ -40,5 +40,5 @@ class Hints:
         return ((frame, read_mask(self.masks[name], frame)) for name, frame in frames)
 
 
-def taught_by(estimator: FitEstimator, outlined: Iterable[tuple[Array, Array]], progress: Progress) -> FitEstimator:
-    return taught(estimator, [x for x in (example_on_canvas(*pair) for pair in outlined) if x], progress)
+def fine_tuned_on(estimator: FitEstimator, outlined: Iterable[tuple[Array, Array]], progress: Progress) -> FitEstimator:
+    return fine_tuned(estimator, [x for x in (example_on_canvas(*pair) for pair in outlined) if x], progress)

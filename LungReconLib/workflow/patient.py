@@ -1,8 +1,11 @@
 """A trained patient, and how it is stored."""
 
+import logging
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +13,15 @@ from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.camera import Optics, Scope, View, optics_from_json, optics_to_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.progress import Progress, silent
 from LungReconLib.core.settings import Settings
 from LungReconLib.estimation.fitted import Calibration, FitEstimator
 from LungReconLib.estimation.paper import PaperEstimator
-from LungReconLib.learning.guessing import Guesser
-from LungReconLib.learning.paper import PaperNetworks
-from LungReconLib.learning.seeing import Eyes
-from LungReconLib.learning.weights import bundle, load_weights, weights_of
+from LungReconLib.estimation.preparation import prepare
+from LungReconLib.networks.paper import PaperNetworks
+from LungReconLib.networks.pose_regressor import PoseRegressor
+from LungReconLib.networks.prediction import Predictor, shipped_digest, shipped_predictor
+from LungReconLib.networks.weights import bundle, load_weights, weights_of
 from LungReconLib.rendering.contours import Sampling
 from LungReconLib.shape.chest import Chest
 from LungReconLib.shape.followers import Followers
@@ -24,7 +29,9 @@ from LungReconLib.shape.interior import Collapse
 from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
 from LungReconLib.shape.warp import Basis, Warp
-from LungReconLib.workflow.archive import Archive, loading, save
+from LungReconLib.workflow.archive import Archive, digest, loading, save
+
+log = logging.getLogger(__name__)
 
 Estimator = FitEstimator | PaperEstimator
 
@@ -64,20 +71,32 @@ def save_patient(path: Path, patient: Patient) -> None:
     save(path, "patient", archive)
 
 
-def load_patient(path: Path) -> Patient:
+def load_patient(path: Path, progress: Progress = silent) -> Patient:
+    """What was learned with another segmentation network is learned again. The file stays as it is."""
     with loading(path, "patient") as archive:
-        manifest = archive.manifest
-        settings = Settings(**manifest["settings"])
-        return Patient(
-            manifest["label"],
-            manifest["side"],
-            settings,
-            optics_from_json(manifest["optics"]),
-            _paper_estimator(archive, settings) if settings.method == "paper" else _fit_estimator(archive),
-            {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])},
-            {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()},
-            manifest["digests"],
-        )
+        manifest, digests = archive.manifest, archive.manifest["digests"]
+        settings, label, side = Settings(**manifest["settings"]), manifest["label"], manifest["side"]
+        optics = optics_from_json(manifest["optics"])
+        meshes = {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])}
+        centres = {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()}
+        if settings.method == "paper":
+            return Patient(label, side, settings, optics, _paper_estimator(archive, settings), meshes, centres, digests)
+        collapse = _collapse(archive)
+        thorax = Thorax.of(collapse, Chest.around(collapse.labels, side))
+        ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
+        if manifest.get("segmentation_network") == shipped_digest():
+            estimator = FitEstimator(collapse, thorax, ports, *_learned(archive, len(ports)))
+            return Patient(label, side, settings, optics, estimator, meshes, centres, digests)
+        had_examples = digests["examples"] != digest([])
+    log.warning(
+        "This patient was trained by another version of LungRecon. Its anatomy, collapse, views, scope and label are "
+        "kept, and what it had learned is learned again now. %s",
+        "Its example frames were not stored with it: train again, and give them again, to have them count."
+        if had_examples
+        else "It had no example frames, so none need be given again. Train again to avoid this wait in future.",
+    )
+    estimator, _ = prepare(collapse, thorax, ports, [], settings, progress)
+    return Patient(label, side, settings, optics, estimator, meshes, centres, digests | {"examples": digest([])})
 
 
 def _put_collapse(archive: Archive, collapse: Collapse) -> None:
@@ -102,17 +121,20 @@ def _collapse(archive: Archive) -> Collapse:
 
 def _fit_archive(estimator: FitEstimator) -> Archive:
     ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.ports]
-    weights = weights_of(bundle({"eyes": estimator.eyes, "guesser": estimator.guesser}))
-    return Archive({"ports": ports, "calibration": asdict(estimator.calibration)}, {}, weights)
+    network = estimator.predictor.network
+    decoder = None if network is shipped_predictor().network else network.decoder
+    manifest: dict[str, Any] = {"ports": ports, "calibration": asdict(estimator.calibration)}
+    manifest |= {"segmentation_network": shipped_digest(), "fine_tuned": decoder is not None}
+    return Archive(manifest, {}, weights_of(bundle({"regressor": estimator.regressor, "decoder": decoder})))
 
 
-def _fit_estimator(archive: Archive) -> FitEstimator:
-    manifest, collapse = archive.manifest, _collapse(archive)
-    ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
-    eyes, guesser = Eyes(), Guesser(len(ports))
-    load_weights(bundle({"eyes": eyes, "guesser": guesser}), archive.weights)
-    thorax = Thorax.of(collapse, Chest.around(collapse.labels, manifest["side"]))
-    return FitEstimator(collapse, thorax, ports, eyes, guesser, Calibration(**manifest["calibration"]))
+def _learned(archive: Archive, ports: int) -> tuple[Predictor, PoseRegressor, Calibration]:
+    own, predictor, regressor = archive.manifest["fine_tuned"], shipped_predictor(), PoseRegressor(ports)
+    predictor = deepcopy(predictor) if own else predictor
+    load_weights(
+        bundle({"regressor": regressor, "decoder": predictor.network.decoder if own else None}), archive.weights
+    )
+    return predictor, regressor, Calibration(**archive.manifest["calibration"])
 
 
 def _paper_archive(estimator: PaperEstimator) -> Archive:

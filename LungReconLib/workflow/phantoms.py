@@ -14,10 +14,10 @@ from LungReconLib.core.geometry import Array, affine, transformed
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.roles import lateral
 from LungReconLib.core.settings import Settings
-from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.calibration import write_scope, write_view
 from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.video import video_writer
+from LungReconLib.simulation.phantom_frames import PhantomScope
 
 # Off-centre and with barrel distortion, as real scopes are.
 SCOPE = Scope(1280, 720, np.array([[660.0, 0, 652], [0, 660, 351], [0, 0, 1]]), np.array([-0.14, 0.04, 0, 0, 0]))

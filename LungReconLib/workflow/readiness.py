@@ -20,12 +20,13 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.roles import WALL, Click, is_lung
 from LungReconLib.estimation.fitted import FitEstimator
-from LungReconLib.learning.pretrained import Pretrained
-from LungReconLib.outlining.clicks import Clicker
-from LungReconLib.outlining.segments import Parsed
-from LungReconLib.rendering.patient_stages import patient_pictures
-from LungReconLib.rendering.phantom_frames import PhantomScope
+from LungReconLib.networks.prediction import shipped_predictor
+from LungReconLib.networks.pretrained import Pretrained
+from LungReconLib.perception.clicks import Clicker
+from LungReconLib.perception.segments import Parsed
 from LungReconLib.scope.video import Video, video_writer
+from LungReconLib.simulation.patient_scenes import patient_pictures
+from LungReconLib.simulation.phantom_frames import PhantomScope
 from LungReconLib.workflow.estimation import viewer_for
 from LungReconLib.workflow.outlining import outliner_from
 from LungReconLib.workflow.patient import load_patient
@@ -102,7 +103,7 @@ def _outlining(first: tuple[Array, Array], second: tuple[Array, Array], weights:
     for role, value in (("wall", WALL), *(("lung", x) for x in np.unique(true[is_lung(true)]))):
         y, x = ndimage.maximum_position(ndimage.distance_transform_edt(np.pad(true == value, 1)))
         clicks.append(Click(role, x - 1, y - 1))
-    clicked = Clicker(Parsed(frame, networks)).mask(clicks)
+    clicked = Clicker(Parsed(frame, networks), shipped_predictor()).mask(clicks)
     learned = outliner_from([(frame, clicked)], None, networks).outline(Parsed(second[0], networks)).mask
     right = min((is_lung(x) == is_lung(y)).mean() for x, y in ((clicked, true), (learned, second[1])))
     if right < _LEAST_AGREEMENT:

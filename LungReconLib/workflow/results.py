@@ -1,4 +1,4 @@
-"""The folder that `estimate` fills: estimates.json, overlays and a scene."""
+"""The folder that `estimate` fills: estimates.json, overlays, pictures of refused frames, and a scene."""
 
 import json
 import logging
@@ -46,7 +46,8 @@ def write_results(
     answers: Iterable[Answer], footage: Footage, viewer: Viewer, method: str, outputs: Outputs, progress: Progress
 ) -> int:
     """Frame by frame, so that memory does not grow with their number. Returns how many were answered."""
-    folder, overlays = outputs.folder, [OVERLAY_VIDEO] if footage.video else list(map(_overlay_name, footage.names))
+    stills = [_picture_name(name, answered) for name in footage.names for answered in (True, False)]
+    folder, overlays = outputs.folder, [OVERLAY_VIDEO] if footage.video else stills
     names = overlays * outputs.overlays + [SCENE] * bool(outputs.write_scene)
     with reserved(folder / ESTIMATES) as stage, tempfile.TemporaryFile("w+", encoding="utf-8", dir=stage) as records:
         _claim_outputs(folder, names)
@@ -63,8 +64,8 @@ def write_results(
     return answered
 
 
-def _overlay_name(frame: str) -> str:
-    return f"overlays/{frame}.png"
+def _picture_name(frame: str, answered: bool) -> str:
+    return f"{'overlays' if answered else 'refused'}/{frame}.png"
 
 
 def _write_frames(
@@ -77,9 +78,10 @@ def _write_frames(
         """A video's picture is returned, to be written in its turn."""
         if not outputs.overlays or answer.frame is None:
             return None
-        if not video and isinstance(answer.result, Estimate):
-            write_picture(stage / _overlay_name(answer.name), viewer.pictured(answer))
-        return viewer.pictured(answer) if video else None
+        if video:
+            return viewer.pictured(answer)
+        write_picture(stage / _picture_name(answer.name, isinstance(answer.result, Estimate)), viewer.pictured(answer))
+        return None
 
     with threadpool_limits(1, "blas"), ExitStack() as stack:  # whose idle threads would spin on the drawing's core
         if video and outputs.overlays:
@@ -125,7 +127,8 @@ def _claim_outputs(folder: Path, names: list[str]) -> set[Path]:
     index = folder / ESTIMATES
     claim(index, lambda path: is_our_json(path, "frames"))
     listed = json_head(index).get("files", {}) if is_our_json(index, "frames") else {}
-    ours = filter(Path.is_file, [folder / SCENE, folder / OVERLAY_VIDEO, *folder.glob("overlays/*.png")])
+    stills = (file for answered in (True, False) for file in folder.glob(_picture_name("*", answered)))
+    ours = filter(Path.is_file, [folder / SCENE, folder / OVERLAY_VIDEO, *stills])
     earlier = {file for file in ours if listed.get(file.relative_to(folder).as_posix()) == file_digest(file)}
     for name in names:
         if (folder / name).exists():

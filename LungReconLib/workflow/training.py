@@ -19,9 +19,9 @@ from LungReconLib.core.settings import MOST_VIEWS, Settings
 from LungReconLib.estimation.fitted import FitEstimator
 from LungReconLib.estimation.paper import NEEDS_MASKS, PaperEstimator, lung_colour
 from LungReconLib.estimation.preparation import prepare
-from LungReconLib.learning.observation import observe_example
-from LungReconLib.learning.paper import train_networks
-from LungReconLib.learning.training import History
+from LungReconLib.networks.observation import observe_example
+from LungReconLib.networks.paper import train_networks
+from LungReconLib.networks.training import History
 from LungReconLib.rendering.contours import PICTURE_SIZE, Sampling
 from LungReconLib.rendering.plots import is_our_plot, plot_losses
 from LungReconLib.scope.canvas import example_on_canvas
@@ -38,7 +38,7 @@ from LungReconLib.workflow.planning import LungFiles, Plan, plan_for
 log = logging.getLogger(__name__)
 
 MAX_EXAMPLES = 10_000
-_USED_EXAMPLES = 1000  # as many as the default method's training draws
+_USED_EXAMPLES = 96  # as many as fine-tuning draws
 
 T = TypeVar("T")
 ExampleFiles = Sequence[tuple[Path, Path]]

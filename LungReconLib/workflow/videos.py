@@ -15,7 +15,7 @@ from LungReconLib.core.landmark import Landmark
 from LungReconLib.estimation.episode import Given
 from LungReconLib.estimation.fitted import FitEstimator
 from LungReconLib.estimation.following import Followed, Live, Located, sweep
-from LungReconLib.estimation.instruments import instruments_in
+from LungReconLib.perception.automatic import instruments_in, seen_in
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.optics import rescaled
 from LungReconLib.scope.steady import WORKING_SIZE
@@ -72,7 +72,7 @@ def followed(
 
 
 def until_resection(results: Sequence[Followed], index: int | None) -> list[Followed]:
-    return [x if index is None or x.index < index else replace(x, result=Refusal(RESECTING)) for x in results]
+    return [x if index is None or x.index < index else Followed(x.index, None, Refusal(RESECTING)) for x in results]
 
 
 def answers_for(
@@ -88,9 +88,9 @@ def answers_for(
     video = footage.video
     assert video
     pictures, marking = video.frames() if drawn or course.pin_at is not None else iter(()), None
-    ahead = next(pictures, None)
+    ahead, quick = next(pictures, None), replace(estimator.predictor, mirroring=False)
     for found in results:
-        name, frame, in_front = frame_name(found.index), None, None
+        name, frame, in_front, seen = frame_name(found.index), None, None, None
         result = found.result.estimate() if isinstance(found.result, Located) else found.result
         if ahead and ahead.index == found.index:
             frame, ahead = ahead.picture, next(pictures, None)
@@ -100,6 +100,8 @@ def answers_for(
             with concerning(footage.source(name)):
                 marking = Marking.over_nodule(viewer, frame, found.scope, result)
         if frame is not None and drawn and isinstance(result, Estimate):
-            in_front = instruments_in(frame, hints.mask(name, frame), estimator.eyes)
+            in_front = instruments_in(frame, hints.mask(name, frame), estimator.predictor)
+        elif frame is not None and drawn:
+            seen = seen_in(frame, hints.mask(name, frame), found.scope, quick)
         pin, line = (marking.pixel, marking.line) if marking and frame is not None else (None, "")
-        yield Answer(name, frame, found.scope, result, in_front, pin, line)
+        yield Answer(name, frame, found.scope, result, in_front, pin, line, seen)

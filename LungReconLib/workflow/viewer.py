@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import wrap
 from typing import Any
 
 import cv2
@@ -19,8 +18,9 @@ from LungReconLib.core.roles import LOBE_LABELS, MARGIN, OUTSIDE_FIELD, WALL
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
-from LungReconLib.rendering.captions import draw_pin, write_captions
+from LungReconLib.rendering.captions import draw_pin
 from LungReconLib.rendering.overlay import Overlay
+from LungReconLib.rendering.previews import Segmentation, preview
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scope
@@ -39,6 +39,7 @@ class Answer:
     in_front: Array | None = None  # where instruments are, from 0 to 255 and of any size
     pin: Array | None = None
     pin_line: str = ""
+    seen: Segmentation | None = None  # in a frame that is refused
 
 
 class Viewer:
@@ -114,16 +115,14 @@ class Viewer:
         return {**about, "files": {name: file_digest(folder / name) for name in files}, "frames": records}
 
     def pictured(self, answer: Answer) -> Array:
-        """A refused frame says why, and keeps its pin."""
+        """A refused frame says why, shows what was seen in it, and keeps its pin."""
         assert answer.frame is not None
         lines = [answer.pin_line] if answer.pin_line else []
         if isinstance(answer.result, Estimate) and answer.scope:
             picture = self.overlay(answer.frame, answer.scope, answer.result, answer.in_front, lines)
         else:
-            picture, reason = answer.frame.copy(), getattr(answer.result, "reason", "")
-            write_captions(
-                picture, [caption_for(self.label, self.side), *wrap(f"No overlay: {reason}", 70), *lines], []
-            )
+            lines = [caption_for(self.label, self.side), f"No overlay: {getattr(answer.result, 'reason', '')}", *lines]
+            picture = preview(answer.frame, answer.seen, lines, whole_size=True)
         if answer.pin is not None:
             draw_pin(picture, answer.pin)
         return picture

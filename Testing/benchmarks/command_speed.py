@@ -122,7 +122,7 @@ def training(work):
 
 
 def in_theatre(work):
-    from LungReconLib.learning.pretrained import _REVISIONS, _SAM
+    from LungReconLib.networks.pretrained import _REVISIONS, _SAM
 
     patient, output, frame = work / "patient", ("-o", work / "out"), work / "case/frames/000.jpg"
     row("check", ["check", patient], cold=True)

@@ -15,10 +15,10 @@ from common import BENCH, truth_of
 
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.estimate import Estimate
-from LungReconLib.estimation import doubts, fitted, search, terms
 from LungReconLib.estimation import fit as fitting
+from LungReconLib.estimation import fitted, rejection, search, terms
 from LungReconLib.estimation.evidence import Edges
-from LungReconLib.learning.seeing import Eyes
+from LungReconLib.networks.prediction import shipped_predictor
 from LungReconLib.scope.pictures import read_frame
 from LungReconLib.shape import prior
 from LungReconLib.shape.thorax import Thorax
@@ -40,12 +40,12 @@ def patched(module, **values):
 
 
 def guess_alone(self, look, roll=0.0):
-    mean = sum(np.exp(guess.log_chance) * guess.unknowns for guess in look.guesses.tries)
+    mean = sum(np.exp(guess.log_chance) * guess.unknowns for guess in look.proposals.tries)
     return Estimate(np.append(1, mean[6:]), self.ports[0].poses(mean[None, :6])[0])
 
 
-def from_the_plan(fit, guesses, ports):
-    return search.search(fit, [guess._replace(unknowns=0 * guess.unknowns) for guess in guesses], ports)
+def from_the_plan(fit, proposals, ports):
+    return search.search(fit, [guess._replace(unknowns=0 * guess.unknowns) for guess in proposals], ports)
 
 
 def no_fissures(estimator, stack, files):
@@ -61,7 +61,7 @@ def no_fissures(estimator, stack, files):
 
 
 def other_prior(**values):
-    """The guesses are carried over to the other components."""
+    """The proposals are carried over to the other components."""
 
     def apply(estimator, stack, files):
         with patch.multiple(prior, **values):
@@ -69,8 +69,8 @@ def other_prior(**values):
         old, new = (x.modes[1:].reshape(len(x.modes) - 1, -1) for x in (estimator.collapse, collapse))
         carry = np.linalg.solve(new @ new.T + 100 * np.eye(len(new)), new @ old[:16].T)
 
-        def carried(fit, guesses, ports):
-            moved = [x._replace(unknowns=np.append(x.unknowns[:6], carry @ x.unknowns[6:])) for x in guesses]
+        def carried(fit, proposals, ports):
+            moved = [x._replace(unknowns=np.append(x.unknowns[:6], carry @ x.unknowns[6:])) for x in proposals]
             return search.search(fit, moved, ports)
 
         stack.enter_context(patch.object(fitted, "search", carried))
@@ -79,23 +79,17 @@ def other_prior(**values):
     return apply
 
 
-def own_network_alone(estimator, stack, files):
-    """It looks at the mirror image too."""
-    estimator.eyes.shipped = estimator.eyes.own
-    return estimator
-
-
 WITHOUT = {
     "nothing": lambda estimator, stack, files: estimator,
     "the fit": patched(fitted.FitEstimator, fitted=guess_alone),
-    "the guess": patched(fitted, search=from_the_plan),
+    "the pose network": patched(fitted, search=from_the_plan),
     "depth": patched(terms, _LUNG_AREA=1e3, _WALL_AREA=1e3),
     "the wall's depth": patched(terms, _WALL_AREA=1e3),
     "fissures": no_fissures,
     "hops": patched(search, _HOPS=0),
     "the chest": patched(fitting, chest_term=lambda drawn: terms.Term(drawn.no_rows(0), np.zeros(0), 0.0)),
-    "adapting": lambda estimator, stack, files: replace(estimator, eyes=Eyes()),
-    "the shipped network": own_network_alone,
+    "fine-tuning": lambda estimator, stack, files: replace(estimator, predictor=shipped_predictor()),
+    "the mirror image": lambda x, stack, files: replace(x, predictor=replace(x.predictor, mirroring=False)),
     "mechanics": other_prior(_MECHANICS_WEIGHT=0.0, _COHORT_WEIGHT=1.0),
     "smooth fields": other_prior(_WHOLE_LUNG=(0.0, 100, 10), _EACH_LOBE=((0.0, 60, 10),)),
 }
@@ -105,9 +99,9 @@ def errors(case, work, tier, apply):
     truth, patient = truth_of(case.name), load_patient(work / f"{case.name}-{'narrow' if tier == 'paper' else 'wide'}")
     files = LungFiles([case / "ct.seg.nrrd"], truth["side"], work / f"model-{truth['side']}")
     with ExitStack() as stack:
-        stack.enter_context(patch.object(doubts, "fit_fault", lambda hypothesis: None))
+        stack.enter_context(patch.object(rejection, "fit_fault", lambda hypothesis: None))
         estimator = apply(patient.estimator, stack, files)
-        estimator = replace(estimator, calibration=replace(estimator.calibration, most_elsewhere=np.inf))
+        estimator = replace(estimator, calibration=replace(estimator.calibration, most_ood_score=np.inf))
         viewer = viewer_for(replace(patient, estimator=estimator), read_points(case / "points.mrk.json").by_name())
         frames = [
             viewer.record(path.stem, estimator.estimate(read_frame(path), None, patient.optics))

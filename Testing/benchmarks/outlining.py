@@ -12,10 +12,11 @@ from PIL import Image
 from scipy import ndimage
 
 from LungReconLib.core.roles import LOBE_LABELS, Click, is_lung
-from LungReconLib.learning.pretrained import GRID, Pretrained
-from LungReconLib.outlining.clicks import Clicker
-from LungReconLib.outlining.segments import Parsed
-from LungReconLib.outlining.taught import Lesson, Outliner
+from LungReconLib.networks.prediction import shipped_predictor
+from LungReconLib.networks.pretrained import GRID, Pretrained
+from LungReconLib.perception.clicks import Clicker
+from LungReconLib.perception.linear_probe import Moments, Outliner
+from LungReconLib.perception.segments import Parsed
 from LungReconLib.scope.pictures import read_frame
 
 
@@ -57,7 +58,7 @@ def sam_alone(parsed, clicks):
 def measure(title, frames, networks, sheet):
     rows, parsed, lobes, seconds = [], {}, [], []
     for name, frame, mask, known in frames:
-        clicker, first = timed(lambda frame=frame: Clicker(Parsed(frame, networks)))
+        clicker, first = timed(lambda frame=frame: Clicker(Parsed(frame, networks), shipped_predictor()))
         parsed[name] = clicker.parsed, mask, known
         for seed in range(5):
             clicks = clicks_on({"lung": is_lung(mask), "wall": ~is_lung(mask) & (mask != 255)}, seed)
@@ -78,7 +79,7 @@ def measure(title, frames, networks, sheet):
         print(f"  three clicks on each lobe, the wall and instruments: {np.mean(lobes):.3f} of pixels are right")
     taught = []
     for teacher, (source, mask, _) in parsed.items():
-        outliner = Outliner(Lesson.of(source, mask))
+        outliner = Outliner(Moments.of(source, mask))
         for name, (target, true, known) in parsed.items():
             if name != teacher and name.split("_")[0] == teacher.split("_")[0]:
                 outline = outliner.outline(target)

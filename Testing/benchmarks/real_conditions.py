@@ -14,7 +14,7 @@ from LungReconLib.anatomy.markups import read_points
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.roles import is_lung
-from LungReconLib.estimation.teaching import taught
+from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.lens import ray_through
 from LungReconLib.scope.optics import scope_for
@@ -81,7 +81,7 @@ def errors(case, row, work):
         mask = read_mask(case / f"theatre/masks/{name}.png", frame)
         frame = odd_look(frame, mask, rng) if row.startswith("odd") else frame
         if row.startswith("odd look,") and not records:
-            estimator = taught(estimator, [example_on_canvas(frame, mask)])
+            estimator = fine_tuned(estimator, [example_on_canvas(frame, mask)])
         marks = landmarks_in(truth, name, scope, mask, rng) if row == "landmarks" else []
         given = roughened(mask, rng) if row == "rough masks" else mask if row.endswith("masks") else None
         lens = scope_for(frame, degrees if row == "field of view" else scope)

@@ -21,7 +21,7 @@ def make_plain():
     from skimage import measure, morphology
     from support.vtk_silhouettes import VtkSilhouettes
 
-    from LungReconLib.learning.training import Machine
+    from LungReconLib.networks.training import Machine
     from LungReconLib.rendering import contours
 
     renderers = []

@@ -92,9 +92,9 @@ def repeated(path, rounds):
 
 
 def footage(_, folder):
-    from LungReconLib.learning.pretrained import Pretrained
-    from LungReconLib.outlining.clicks import Clicker
-    from LungReconLib.outlining.segments import Parsed
+    from LungReconLib.networks.pretrained import Pretrained
+    from LungReconLib.perception.clicks import Clicker
+    from LungReconLib.perception.segments import Parsed
     from LungReconLib.workflow.outlining import Prompts, outline
 
     frames = [x.picture for x in Video(SHARED / "real-files/liver-clip/endo.mp4").frames()]

@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 from LungReconLib.core.geometry import transformed
-from LungReconLib.estimation.doubts import advice_for
 from LungReconLib.estimation.evidence import evidence_from
 from LungReconLib.estimation.fit import Fit
-from LungReconLib.learning.seeing import Seen, kinds_of
-from LungReconLib.rendering.patient_stages import patient_pictures
+from LungReconLib.estimation.rejection import advice_for
+from LungReconLib.networks.prediction import Prediction, probabilities_of
 from LungReconLib.scope.calibration import read_view
-from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.scope.canvas import CANVAS, Picture, on_grid
 from LungReconLib.scope.lens import spanning
 from LungReconLib.shape.chest import Chest
 from LungReconLib.shape.ports import Port
 from LungReconLib.shape.thorax import Thorax
+from LungReconLib.simulation.patient_scenes import patient_pictures
 from LungReconLib.workflow.planning import plan_of
 
 
@@ -31,8 +31,9 @@ def port(case):
 
 
 def evidence_of(picture, lobes):
-    log_depth = halved(np.log(picture.depth.clip(1)).astype(np.float32)) + 0.7  # its scale is not known
-    return evidence_from(picture, Seen(kinds_of(picture), 0 * log_depth, log_depth, 0 * log_depth, 0), lobes)
+    log_depth = on_grid(np.log(picture.depth.clip(1))) + 0.7  # its scale is not known
+    none = 0 * log_depth
+    return evidence_from(picture, Prediction(probabilities_of(picture.mask), *[none] * 4, log_depth, none), lobes)
 
 
 def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung):
@@ -52,8 +53,10 @@ def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung)
 def test_seen_edges_lie_on_the_masks_borders_and_know_their_sides(thorax, port, lung):
     for picture, *_ in patient_pictures(thorax, port, 4, np.random.default_rng(4)):
         edges, matrix = evidence_of(picture, lung.lobes).edges, picture.pinhole.matrix
-        sides = [(edges.rays + x * 2 * edges.normals / matrix.diagonal()[:2].min()) for x in (-1, 1)]
-        x, y = np.rint(np.array(sides) * matrix.diagonal()[:2] + matrix[:2, 2]).astype(int).clip(0, [159, 127]).T
+        sides = [(edges.rays + x * 4 * edges.normals / matrix.diagonal()[:2].min()) for x in (-1, 1)]
+        x, y = (
+            np.rint(np.array(sides) * matrix.diagonal()[:2] + matrix[:2, 2]).astype(int).clip(0, np.array(CANVAS) - 1).T
+        )
         assert ((1 << picture.mask[y, x].clip(0, 7)) & edges.sides > 0).all(axis=1).mean() > 0.85
 
 
@@ -73,8 +76,8 @@ def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
 @pytest.mark.parametrize(("roll", "way"), [(0, "up"), (90, "right"), (180, "down")])
 def test_advice_names_the_way_to_the_lungs_edge_as_the_scope_has_it(thorax, roll, way):
     """Upright, the wall is a strip at the top. A camera rolled by 90° has its top at the scope's right."""
-    mask = np.repeat([0, 1, 3], [20, 50, 58]).astype(np.uint8)[:, None].repeat(160, axis=1)
-    pinhole = spanning(np.full(2, -0.5), np.full(2, 0.5), 160, 128)
-    picture = Picture(pinhole, np.zeros((128, 160, 3), np.uint8), mask < 255, mask, np.ones(mask.shape))
+    mask = np.repeat([0, 1, 3], [40, 100, 116]).astype(np.uint8)[:, None].repeat(320, axis=1)
+    pinhole = spanning(np.full(2, -0.5), np.full(2, 0.5), *CANVAS)
+    picture = Picture(pinhole, np.zeros((*mask.shape, 3), np.uint8), mask < 255, mask, np.ones(mask.shape))
     evidence = evidence_of(picture, ["upper", "middle", "lower"])
     assert f"further {way}," in advice_for(picture, evidence, thorax, np.zeros(thorax.unknowns), np.eye(4), roll)

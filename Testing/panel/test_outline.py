@@ -79,6 +79,28 @@ def test_clicks_outline_a_frame_that_is_touched_up_estimated_and_learned_from(
     assert not desktop.questions or "Download" not in desktop.questions[-1]
 
 
+def test_the_lung_is_found_with_no_click_and_no_download(logic, open_panel, desktop, case, monkeypatch):
+    monkeypatch.setattr(desktop, "consent", False)
+    user, asked = open_panel(), len(desktop.questions)
+    user.press("header5")
+    user.press("loadFrameButton", case / "frames/005.jpg")
+    user.press("findLungButton")
+    true = np.array(Image.open(case / "masks/005.png"))
+    assert (is_lung(logic.session.outline.mask()) == is_lung(true)).mean() > 0.96
+    assert user.ui.maskCombo.currentText == "the outline" and len(desktop.questions) == asked
+
+
+def test_a_refused_frame_is_shown_and_exported_with_what_was_seen(reopened, case, tmp_path):
+    reopened.load_frame(case / "frames/001.jpg")
+    before = nodes.frame_of(reopened.store.get("undistorted frame")).astype(int)
+    reopened.set_landmark("wrong", [110, 8, 34], [60, 20])
+    assert reopened.estimate()["status"] == "refused"
+    shown = nodes.frame_of(reopened.store.get("undistorted frame"))
+    assert 0.15 < ((shown - before)[..., 2] - (shown - before)[..., 0] > 15).mean() < 0.8
+    saved = np.array(Image.open(reopened.export(tmp_path) / "refused.png"))
+    assert np.array_equal(saved[len(saved) // 2 :], shown[len(saved) // 2 :])
+
+
 def test_a_mask_drawn_from_nothing_gives_what_its_file_does(reopened, desktop, case):
     wanted, true = (
         reopened.estimate(case / "frames/004.jpg", case / "masks/004.png"),

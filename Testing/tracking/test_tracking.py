@@ -8,10 +8,10 @@ from scipy.spatial.transform import Rotation
 from LungReconLib.core.camera import View, positions_of
 from LungReconLib.core.geometry import affine, transformed
 from LungReconLib.estimation.rig import pivot_of
+from LungReconLib.perception.propagation import MaskPropagator
 from LungReconLib.scope.video import Video
 from LungReconLib.tracking import patches
 from LungReconLib.tracking.bundle import Sightings, adjust
-from LungReconLib.tracking.carrying import Carrier
 from LungReconLib.workflow.marking import Marking
 from LungReconLib.workflow.phantoms import sweep_poses
 
@@ -120,10 +120,10 @@ def test_a_pin_is_hidden_on_other_tissue_and_found_again():
 def test_an_outline_flows_with_the_tissue():
     disc = cv2.circle(np.zeros((1600, 1600), np.float32), (800, 800), 150, 1, -1)
     frame, warp = shot()
-    carrier = Carrier(frame, np.dstack([cv2.warpAffine(disc, warp, (480, 360))] * 2))
+    carrier = MaskPropagator(frame, np.dstack([cv2.warpAffine(disc, warp, (480, 360))] * 2))
     for n in range(1, 8):
         frame, warp = shot(n, 1 + 0.02 * n, (4 * n, 0))
-        found = carrier.carry(frame)[..., 0] > 0.5
+        found = carrier.propagate(frame)[..., 0] > 0.5
     assert (found == (cv2.warpAffine(disc, warp, (480, 360)) > 0.5)).mean() > 0.99
 
 

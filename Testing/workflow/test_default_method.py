@@ -15,10 +15,10 @@ from LungReconLib.core.camera import View, rolled
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation import preparation
-from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.calibration import read_scope, read_view
 from LungReconLib.scope.optics import scope_for
 from LungReconLib.scope.pictures import read_frame, write_picture
+from LungReconLib.simulation.phantom_frames import PhantomScope
 from LungReconLib.workflow.estimation import viewer_for
 from LungReconLib.workflow.patient import load_patient
 from LungReconLib.workflow.truth import outline_px
@@ -97,7 +97,7 @@ def test_views_across_the_chest_are_refused(estimate, camera, tmp_path):
 
 
 def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate, case, tmp_path, monkeypatch):
-    monkeypatch.setattr("LungReconLib.learning.seeing._TEACHING_STEPS", 10)  # these masks have nothing to teach
+    monkeypatch.setattr("LungReconLib.networks.fine_tuning.STEPS", 3)  # these masks have nothing to teach
     frame, mask = (np.array(Image.open(case / name)) for name in ("frames/000.jpg", "masks/000.png"))
     field, rng = (mask < 255)[..., None], np.random.default_rng(0)
     blobs = cv2.resize(
@@ -112,11 +112,11 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
             None,
             "draw the scope back",
         ),
-        "other tissue": (field * blobs, None, ""),
+        "other tissue": (field * blobs, None, "by clicking"),
         "wall only": (frame, np.where(mask == 255, mask, 0), "no lung"),
         "lung only": (frame, np.where(mask == 255, mask, 1), "edge is not in view"),
         "hidden": (frame, np.where(np.arange(480) > 130, 254, mask), "hide most"),
-        "wrong mask": (frame, np.where((mask < 255) & (np.arange(480) // 60 % 2 == 0), 0, mask), ""),
+        "wrong mask": (frame, np.where((mask < 255) & (np.arange(480) // 60 % 2 == 0), 0, mask), "planned view"),
     }
     for name, (picture, labels, _) in cases.items():
         write_picture(tmp_path / f"frames/{name}.png", picture.clip(0, 255).astype(np.uint8))
@@ -126,6 +126,20 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
         assert result.keys() == {"name", "status", "reason"}, result["name"]
         assert cases[result["name"]][2] in result["reason"], result
     assert not (tmp_path / "out/overlays").exists()
+    assert {file.stem for file in (tmp_path / "out/refused").iterdir()} == set(cases)
+
+
+def test_a_refused_frame_shows_what_was_seen_until_it_is_answered(estimate, case, tmp_path):
+    frame, true = read_frame(case / "frames/003.jpg"), np.array(Image.open(case / "masks/003.png"))
+    content = [{"name": "dye", "ct": [110, 8, 34], "frames": {"003": [60, 20]}}]
+    (tmp_path / "landmarks.json").write_text(json.dumps(content))
+    (result,) = estimate(case / "frames/003.jpg", "--landmarks", tmp_path / "landmarks.json")
+    assert result["status"] == "refused"
+    shown = np.array(Image.open(tmp_path / "out/refused/003.png")).astype(int)
+    bluer = (shown - frame)[60:, 110:, 2] - (shown - frame)[60:, 110:, 0] > 15
+    assert (bluer == ((true > 0) & (true < 4))[60:, 110:]).mean() > 0.93
+    estimate(case / "frames/003.jpg")
+    assert [file.parent.name for file in (tmp_path / "out").glob("*/*")] == ["overlays"]
 
 
 def test_real_frames_of_the_liver_are_refused(shared, fitted):
@@ -164,8 +178,10 @@ def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
 
 
 def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
-    calibrated, guesser = preparation._calibrated, preparation.train_guesser
-    monkeypatch.setattr(preparation, "train_guesser", lambda near, far, steps, *rest: guesser(near, far, 60, *rest))
+    calibrated, regressor = preparation._calibrated, preparation.train_pose_regressor
+    monkeypatch.setattr(
+        preparation, "train_pose_regressor", lambda near, far, steps, *rest: regressor(near, far, 60, *rest)
+    )
     monkeypatch.setattr(preparation, "_calibrated", lambda estimator, shots: calibrated(estimator, islice(shots, 8)))
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
     for name in "ab":

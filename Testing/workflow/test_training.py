@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from LungReconLib.core.geometry import transformed
-from LungReconLib.learning.training import Machine
+from LungReconLib.networks.training import Machine
 from LungReconLib.workflow.patient import load_patient
 
 

@@ -11,10 +11,10 @@ from LungReconLib.core.roles import is_lung
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation.episode import Given
 from LungReconLib.estimation.following import Live
-from LungReconLib.rendering.phantom_frames import PhantomScope
 from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.video import Video, video_writer
 from LungReconLib.shape.isosurfaces import lobe_surface
+from LungReconLib.simulation.phantom_frames import PhantomScope
 from LungReconLib.workflow.marking import Marking
 from LungReconLib.workflow.patient import load_patient
 from LungReconLib.workflow.phantoms import SCOPE

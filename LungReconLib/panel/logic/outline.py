@@ -24,7 +24,10 @@ class OutlineLogic(BaseLogic):
         for role, *_ in clicks or ():
             _check_role(role)
         self.session.on_clicks = self._follow_clicks
-        return self._run("Reading the frame", self._steps.outline(frame, clicks), callback)
+        return self._run("Outlining", self._steps.outline(frame, clicks), callback)
+
+    def prepare_clicks(self, callback: Callback = None) -> Any:
+        return self._run("Reading the frame", self._steps.prepare_clicks(), callback)
 
     def _follow_clicks(self) -> None:
         self.session.jobs.add(Job("Outlining", self._steps.follow_clicks(), automatic=True))

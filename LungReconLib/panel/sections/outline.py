@@ -18,6 +18,7 @@ class OutlineTab(Section):
         for role in _ROLES:
             self.on_click(self._button(role), lambda role=role: self._click(role))  # type: ignore[misc]
         self.on_click(ui.clearOutlineButton, logic.clear_outline)
+        self.on_click(ui.findLungButton, self._find_lung)
         self.on_click(ui.asBeforeButton, self._as_before)
         self.on_click(ui.editOutlineButton, logic.edit_outline)
         self.on_click(ui.learnButton, lambda: logic.learn_from_outline(self.then()))
@@ -31,7 +32,11 @@ class OutlineTab(Section):
     def _click(self, role: str) -> None:
         self.logic.place_clicks(role)
         if not self.session.jobs.busy:
-            self.logic.outline(callback=self.then())
+            self.logic.prepare_clicks(self.then())
+
+    def _find_lung(self) -> None:
+        self.logic.show_frame()
+        self.logic.outline(callback=self.then())
 
     def _as_before(self) -> None:
         self.logic.show_frame()
@@ -55,6 +60,7 @@ class OutlineTab(Section):
         for role in _ROLES:
             self._button(role).setEnabled(not (no_frame or status.why_no_worker()))
         ui.middleClickButton.setVisible(status.side != "left")
+        self.offer(ui.findLungButton, no_frame or status.why_no_worker())
         self.offer(ui.asBeforeButton, no_frame or status.why_no_worker() or status.why_no_teacher())
         self.offer(ui.editOutlineButton, no_frame)
         self.offer(ui.weightsButton, status.why_no_worker())

@@ -38,8 +38,7 @@ class OverlaySection(Section):
 
     def _estimated(self, record: dict[str, Any]) -> None:
         stop_placing(self.store.scene)
-        if record["status"] == "ok":
-            self.logic.show_overlay()
+        self.logic.show_overlay()
 
     def _load_frame(self) -> None:
         if path := desktop.choose_file("Frame", _PICTURES):

@@ -99,27 +99,44 @@ class OutlineSteps(BaseSteps):
         desktop.set_setting("Weights", str(weights.absolute()) if weights else "")
 
     def outline(self, frame: Source | None, clicks: Sequence[Sequence[Any]] | None) -> Work:
-        """Given clicks replace those in the view."""
+        """Given clicks replace those in the view. With none at all, the outline is the automatic one."""
+        require(self.status.why_no_worker())
         yield from self._frame(frame)
         self.start_outline()
         if clicks is not None:
             for role in {click[0] for click in (*clicks, *self.session.outline.clicks())}:
                 points = [np.array(position_of(click[1:])) for click in clicks if click[0] == role]
                 nodes.set_points(self.session.outline.clicks_node(role), [role] * len(points), points)
-        yield from self.get_models(None)
-        yield Request("click", {**self._outline_arguments(), "clicks": []})
+        self.store.state.outline["clicks"] = None  # so that it is made afresh, with no click too
+        if self.session.outline.clicks():
+            yield from self.get_models(None)
         yield from self.follow_clicks()
         return self.session.outline.mask()
+
+    def prepare_clicks(self) -> Work:
+        """Shows the automatic outline, unless there is one, while SAM reads the frame."""
+        if not self.session.outline.mask().any():
+            yield from self.outline(None, None)
+        yield from self.get_models(None)
+        yield Request("prepare_clicks", self._outline_arguments())
 
     def follow_clicks(self) -> Work:
         outline, state = self.session.outline, self.store.state
         while state.outline and (clicks := [list(x) for x in outline.clicks()]) != state.outline["clicks"]:
             started = state.outline
-            mask = yield Request("click", {**self._outline_arguments(), "clicks": clicks})
+            found = yield Request("click", {**self._outline_arguments(), "clicks": clicks})
             if state.outline is started:
-                outline.set_mask(0 * outline.mask() if mask is None else mask)
-                state.outline |= {"clicks": clicks, "doubtful": False}
-                self.session.changed()
+                state.outline["clicks"] = clicks
+                self._take_outline(found)
+
+    def _take_outline(self, found: dict[str, Any]) -> None:
+        """A doubtful one is used only if the user chooses it."""
+        self.session.outline.set_mask(found["mask"])
+        self.store.state.outline["doubtful"] = found["doubtful"]
+        self.store.set(
+            "chosen mask", [self.store.get(OUTLINE)] * (self.status.outlines_frame and not found["doubtful"])
+        )
+        self.session.changed()
 
     def outline_as_before(self, frame: Source | None) -> Work:
         yield from self._frame(frame)
@@ -130,11 +147,7 @@ class OutlineSteps(BaseSteps):
         teachers = {"outlined": self.outlined_file(), "examples": Path(state.examples) if state.examples else None}
         found = yield Request("outline", {**self._outline_arguments(), **teachers})
         require(None if state.outline is started else "The frame was changed meanwhile.")
-        self.session.outline.set_mask(found["mask"])
-        state.outline["doubtful"] = found["doubtful"]
-        if found["doubtful"]:  # so that it is used only if the user chooses it
-            self.store.set("chosen mask", [])
-        self.session.changed()
+        self._take_outline(found)
         return found
 
     def _finished_outline(self) -> tuple[Array, Array]:

@@ -84,7 +84,7 @@ class OverlaySteps(OutlineSteps):
             "plan": plan_key,
             "patient": patient,
         }
-        overlay |= {part: found[part] for part in ("rim", "in_front", "pin") if part in found}
+        overlay |= {part: found[part] for part in ("rim", "in_front", "pin", "seen") if part in found}
         overlay |= {"refusal": result.reason} if isinstance(result, Refusal) else overlay_of(result)
         store.state.overlay, store.state.showing = overlay, "overlay"
 
@@ -152,7 +152,9 @@ class OverlaySteps(OutlineSteps):
         result, structures = self._result(), [(models.structure(node), node) for node in models.nodes()]
         with replacing(folder := self._export_folder(parent, name)) as aside:
             aside.mkdir()
-            yield Request("export", {**arguments, **self._about(), "name": name, "result": result, "folder": aside})
+            picture = self.store.get("undistorted frame") if isinstance(result, Refusal) else None
+            arguments |= {"name": name, "result": result, "shown": nodes.frame_of(picture) if picture else None}
+            yield Request("export", {**arguments, **self._about(), "folder": aside})
             if isinstance(result, Estimate):
                 shown = [
                     x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)

@@ -20,7 +20,10 @@ from LungReconLib.scene.layouts import show_charts
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import Inputs, segments_of
 
-_NETWORKS = {"fit": ("Learning to guess", "Learning to see"), "paper": ("Training the VAE", "Training the CNN")}
+_NETWORKS = {
+    "fit": ("Training the pose network", "Fine-tuning the segmentation network"),
+    "paper": ("Training the VAE", "Training the CNN"),
+}
 
 
 def _sample_folder() -> Path:
@@ -162,7 +165,9 @@ class Steps(VideoSteps):
         record = {"for": status.training_key, "anatomy": state.anatomy}
         confirmed = state.view["confirmed"]
         views = [View.from_json(x) for x in (*state.more_views, *[confirmed] * (confirmed not in state.more_views))]
-        plot = charts.LossPlot(self.store, _NETWORKS[settings.method])
+        plot = charts.LossPlot(
+            self.store, _NETWORKS[settings.method][: 1 if settings.method == "fit" and not examples else 2]
+        )
         show_charts(self.store.scene, self.store.get("loss chart"), None)
         arguments: dict[str, Any] = {"lung": lung, "optics": status.optics, "views": views, "examples": examples}
         arguments |= {"label": status.label, "settings": settings, "output": output}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.workflow.remote.lung import Content, LungSteps, loaded_patient
 from LungReconLib.workflow.remote.outlines import checked, estimator_for
+
+if TYPE_CHECKING:
+    from LungReconLib.rendering.previews import Segmentation
 
 _COARSE = 400
 
@@ -33,15 +36,18 @@ class FrameSteps(LungSteps):
         optics: Optics,
     ) -> Content:
         """Without a patient, the frame is only undistorted, to be aligned by hand."""
-        from LungReconLib.estimation.instruments import instruments_in
+        from LungReconLib.perception.automatic import instruments_in, seen_in
         from LungReconLib.scope.optics import scope_for
 
-        scope, result, in_front = scope_for(frame, optics), None, None
+        scope, result, in_front, seen = scope_for(frame, optics), None, None, None
         if patient:
             labels, estimator = None if mask is None else checked(mask, frame), estimator_for(patient, outlined)
             result = estimator.estimate(frame, labels, scope, landmarks)
-            in_front = instruments_in(frame, labels, estimator.eyes)
-        return {**for_view(frame, scope, in_front), "result": result}
+            if isinstance(result, Refusal):
+                seen = seen_in(frame, labels, scope, estimator.predictor)
+            else:
+                in_front = instruments_in(frame, labels, estimator.predictor)
+        return {**for_view(frame, scope, in_front, seen), "result": result}
 
     def keep_example(
         self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
@@ -63,26 +69,32 @@ class FrameSteps(LungSteps):
         result: Estimate | Refusal,
         margins_mm: Mapping[str, float],
         hidden: Sequence[Sequence[str]],
+        shown: Array | None,
         folder: Path,
     ) -> None:
-        from LungReconLib.estimation.instruments import instruments_in
+        """A refused frame is saved as the view has `shown` it."""
+        from LungReconLib.perception.automatic import instruments_in
         from LungReconLib.scope.optics import scope_for
         from LungReconLib.scope.pictures import write_picture
-        from LungReconLib.workflow.viewer import ESTIMATES
+        from LungReconLib.workflow.viewer import ESTIMATES, Answer
 
         viewer, files = self._viewer(self._plan(lung, patient), label, margins_mm, hidden), []
         method = loaded_patient(patient).settings.method if patient else "by hand"
         if isinstance(result, Estimate):
             files = ["overlay.png"]
-            in_front = instruments_in(frame, None, loaded_patient(patient).estimator.eyes if patient else None)
+            in_front = instruments_in(frame, None, loaded_patient(patient).estimator.predictor if patient else None)
             write_picture(folder / files[0], viewer.overlay(frame, scope_for(frame, optics), result, in_front))
+        elif shown is not None:
+            files = ["refused.png"]
+            write_picture(folder / files[0], viewer.pictured(Answer(name, shown, None, result)))
         write_json(folder / ESTIMATES, viewer.index(method, folder, files, [viewer.record(name, result)]))
 
 
-def for_view(frame: Array, scope: Scope, in_front: Array | None) -> dict[str, Any]:
-    """The frame without its distortion, its field's rim, and its instruments as strips."""
+def for_view(frame: Array, scope: Scope, in_front: Array | None, seen: "Segmentation | None") -> dict[str, Any]:
+    """The frame without its distortion, its field's rim, and its instruments as strips or what was `seen`."""
     import cv2
 
+    from LungReconLib.rendering.previews import tinted
     from LungReconLib.scope.field import lit_part, rim_of, shrunk
     from LungReconLib.scope.lens import to_pinhole, undistorted_scope
 
@@ -97,7 +109,8 @@ def for_view(frame: Array, scope: Scope, in_front: Array | None) -> dict[str, An
         * [pinhole.width, pinhole.height]
         / size
     )
-    found = {"pinhole": pinhole, "picture": to_pinhole(frame, scope, pinhole), "rim": (rim - 0.5).tolist()}
+    picture = to_pinhole(tinted(frame, seen)[0] if seen else frame, scope, pinhole)
+    found = {"pinhole": pinhole, "picture": picture, "rim": (rim - 0.5).tolist(), "seen": seen is not None}
     if in_front is None or not in_front.any():
         return found
     covered = to_pinhole(cv2.resize(in_front, small.shape[1::-1]), lens, coarse) > 127

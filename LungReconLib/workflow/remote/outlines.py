@@ -14,9 +14,9 @@ from LungReconLib.core.roles import Click
 from LungReconLib.workflow.remote.lung import Content, LungSteps, loaded_patient
 
 if TYPE_CHECKING:
-    from LungReconLib.learning.pretrained import Pretrained
-    from LungReconLib.outlining.clicks import Clicker
-    from LungReconLib.outlining.taught import Outliner
+    from LungReconLib.networks.pretrained import Pretrained
+    from LungReconLib.perception.clicks import Clicker
+    from LungReconLib.perception.linear_probe import Outliner
     from LungReconLib.workflow.patient import Estimator
 
 _MOST_OUTLINED, _KEPT_SIZE = 8, 640
@@ -24,17 +24,26 @@ _MOST_OUTLINED, _KEPT_SIZE = 8, 640
 
 class OutlineSteps(LungSteps):
     def find_models(self, weights: Path | None, download: bool) -> None:
-        from LungReconLib.learning import pretrained
+        from LungReconLib.networks import pretrained
 
         importlib.invalidate_caches()  # its package may have been installed a moment ago
         if download:
             pretrained.download(weights)
         _networks(weights)
 
-    def click(self, frame: Path, clicks: Sequence[Sequence[Any]], weights: Path | None) -> Array | None:
-        """Without clicks, it only gets ready for the first."""
-        clicker = _clicker(frame, weights)
-        return clicker.mask([Click(*click) for click in clicks]) if clicks else None
+    def prepare_clicks(self, frame: Path, weights: Path | None) -> None:
+        _clicker(frame, weights)
+
+    def click(self, frame: Path, clicks: Sequence[Sequence[Any]], weights: Path | None) -> Content:
+        """Without clicks, the automatic outline."""
+        from LungReconLib.networks.prediction import shipped_predictor
+        from LungReconLib.perception.automatic import automatic_outline
+        from LungReconLib.perception.cropped import Cropped
+
+        if clicks:
+            return {"mask": _clicker(frame, weights).mask([Click(*click) for click in clicks]), "doubtful": False}
+        found = automatic_outline(Cropped(np.load(frame)), shipped_predictor())
+        return {"mask": found.mask, "doubtful": found.doubtful}
 
     def outline(self, frame: Path, outlined: Path | None, examples: Path | None, weights: Path | None) -> Content:
         found = _outliner(outlined, examples, weights).outline(_clicker(frame, weights).parsed)
@@ -81,25 +90,26 @@ def pairs_in(outlined: Path | None) -> list[tuple[Array, Array]]:
 @lru_cache(1)
 def estimator_for(patient: Path, outlined: Path | None) -> "Estimator":
     from LungReconLib.estimation.fitted import FitEstimator
-    from LungReconLib.workflow.hints import taught_by
+    from LungReconLib.workflow.hints import fine_tuned_on
 
     estimator = loaded_patient(patient).estimator
-    return taught_by(estimator, pairs_in(outlined), silent) if isinstance(estimator, FitEstimator) else estimator
+    return fine_tuned_on(estimator, pairs_in(outlined), silent) if isinstance(estimator, FitEstimator) else estimator
 
 
 @lru_cache(1)
 def _networks(weights: Path | None) -> "Pretrained":
-    from LungReconLib.learning.pretrained import Pretrained
+    from LungReconLib.networks.pretrained import Pretrained
 
     return Pretrained(weights)
 
 
 @lru_cache(1)
 def _clicker(frame: Path, weights: Path | None) -> "Clicker":
-    from LungReconLib.outlining.clicks import Clicker
-    from LungReconLib.outlining.segments import Parsed
+    from LungReconLib.networks.prediction import shipped_predictor
+    from LungReconLib.perception.clicks import Clicker
+    from LungReconLib.perception.segments import Parsed
 
-    return Clicker(Parsed(np.load(frame), _networks(weights)))
+    return Clicker(Parsed(np.load(frame), _networks(weights)), shipped_predictor())
 
 
 @lru_cache(1)

@@ -1,7 +1,7 @@
 """The worker's steps for video. It remembers one source: a file with its solved sweep, or a live feed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -120,7 +120,7 @@ class VideoSteps(FrameSteps):
         self, frame: Array, followed: "Followed | None", using: Content, resecting: bool, shown: Content
     ) -> Content:
         """`shown` has the lung, the margins, and the coefficients that the models have now."""
-        from LungReconLib.estimation.instruments import instruments_in
+        from LungReconLib.perception.automatic import instruments_in, seen_in
         from LungReconLib.scope.field import shrunk
         from LungReconLib.scope.lens import ray_through
         from LungReconLib.scope.optics import plain_scope
@@ -136,8 +136,12 @@ class VideoSteps(FrameSteps):
         result = found if isinstance(found, Refusal) else found.estimate()
         source.latest, scope = (frame, scope, result), scope or plain_scope(frame, using["optics"])
         small = shrunk(frame, _SHOWN_SIZE)
-        in_front = None if isinstance(result, Refusal) else instruments_in(small, None, _estimator(using).eyes)
-        reply = {**for_view(small, scope.resized(*small.shape[1::-1]), in_front), "result": result}
+        lens, in_front, seen = scope.resized(*small.shape[1::-1]), None, None
+        if isinstance(result, Estimate):
+            in_front = instruments_in(small, None, _estimator(using).predictor)
+        elif followed and followed.scope and not resecting:
+            seen = seen_in(small, None, lens, replace(_estimator(using).predictor, mirroring=False))
+        reply = {**for_view(small, lens, in_front, seen), "result": result}
         if source.marking:
             source.marking.follow(frame, source.jump)
             pixel = source.marking.pixel

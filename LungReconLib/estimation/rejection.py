@@ -1,0 +1,98 @@
+"""Why a frame gets no estimate, and what would make an estimate surer."""
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.camera import rolled
+from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.estimation.evidence import Evidence
+from LungReconLib.estimation.fit import Hypothesis
+from LungReconLib.estimation.landmarks import MOST_MISS_MM, LandmarkTerm
+from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.shape.fissures import across_fissures
+from LungReconLib.shape.thorax import Thorax
+
+DARK = "too little in view: the frame is dark or hidden"
+ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
+AMBIGUOUS = "the picture fits more than one planned view: show more of the lung's edge and fissures"
+MISMATCH = (
+    "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung; "
+    "or outline it by clicking"
+)
+_LEAST_CONTRAST = 0.08  # the spread of log colour
+_LEAST_LUNG, _LEAST_OUTLINE = 0.04, 0.2  # of the field, and in radians
+_MOST_HIDDEN, _MOST_VAGUE, _MOST_UNFAMILIAR = 0.6, 0.1, 0.5
+_MOST_LOST_OUTLINE, _MOST_OTHER_TISSUE, _MOST_COST = 0.4, 0.1, 75.0
+
+
+def picture_fault(picture: Picture) -> str | None:
+    """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
+    inner = cv2.erode(halved(picture.field.view(np.uint8)), np.ones((9, 9))) > 0
+    colours = cv2.GaussianBlur(halved(picture.colour), (0, 0), 1.5)[inner]
+    if not len(colours) or np.percentile(colours.max(axis=1), 90) < 25:
+        return DARK
+    mean, contrast = colours.mean(axis=0), np.log(colours + 8.0).std(axis=0).max()
+    if contrast >= _LEAST_CONTRAST:
+        return None
+    if np.ptp(mean) < 0.3 * mean.max():
+        return "thick smoke or fog: let it clear, or wipe the lens"
+    return "red-out, or the lens is against tissue: draw the scope back, or wipe the lens"
+
+
+def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
+    if evidence.shown.mean() < (1 - _MOST_HIDDEN) * picture.field.mean():
+        return "instruments or smoke hide most of the picture"
+    if evidence.unfamiliar > _MOST_UNFAMILIAR:
+        return "this does not look like the inside of a chest: draw the scope back or, if it is, outline it by clicking"
+    lung = evidence.lung[evidence.shown]
+    if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
+        return (
+            "lung and chest wall cannot be told apart in this picture: outline it by clicking, or draw the scope back"
+        )
+    if (lung > 0.5).mean() < _LEAST_LUNG:
+        return "no lung was found: draw the scope back from the tissue or, if there is lung, outline it by clicking"
+    if evidence.edges.lengths @ evidence.edges.on_outline < _LEAST_OUTLINE:
+        return "the lung's edge is not in view: draw the scope back until the chest wall shows"
+    return None
+
+
+def landmark_fault(landmarks: LandmarkTerm | None, pose: Array, weights: Array) -> str | None:
+    if landmarks is None:
+        return None
+    misses = np.linalg.norm(landmarks.misses(pose, weights), axis=1)
+    if misses.max() <= MOST_MISS_MM:
+        return None
+    return f"the landmark {landmarks.names[misses.argmax()]!r} stays {misses.max():.0f} mm off: check both its points"
+
+
+def fit_fault(hypothesis: Hypothesis) -> str | None:
+    apart = hypothesis.lost_outline > _MOST_LOST_OUTLINE or hypothesis.other_tissue > _MOST_OTHER_TISSUE
+    if apart or not hypothesis.cost <= _MOST_COST:
+        return MISMATCH
+    return None
+
+
+def advice_for(
+    picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array, roll: float
+) -> str:
+    """What this picture lacks most. Directions are the scope's, from which the picture is turned by `roll`."""
+    edges = evidence.edges
+    if evidence.shown.mean() < 0.8 * picture.field.mean():
+        return "take the instruments out of the picture"
+    if edges.lengths @ ~edges.on_outline < 0.5:
+        count = len(thorax.lung_modes)
+        outer = np.flatnonzero(thorax.chest.ribbed(thorax.inflated[:count]) > 0.5)[::3]
+        normals = thorax.mesh.moved_to(thorax.inflated).vertex_normals()
+        fissures = outer[across_fissures(thorax.inflated[outer], normals[outer], thorax.labels[outer])[0]]
+        if len(fissures):
+            x, y, z = transformed(world_to_camera, thorax.vertices_for(weights)[fissures]).mean(axis=0)
+            if z > 0:
+                return f"point the scope further {_way(x, y)}, or draw it back, until a fissure shows"
+    if evidence.lung[evidence.shown].mean() > 0.65:
+        way = _way(*(edges.lengths * edges.on_outline @ edges.normals @ rolled(roll)[:2, :2]))
+        return f"point the scope further {way}, to show more of the lung's edge and the ribs"
+    return "draw the scope back, to show more of the lung's edge and fissures"
+
+
+def _way(x: float, y: float) -> str:
+    return ("right" if x > 0 else "left") if abs(x) > abs(y) else ("down" if y > 0 else "up")

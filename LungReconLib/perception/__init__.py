@@ -1,0 +1,1 @@
+"""What is where in a frame: automatically, from clicks, or from frames that were outlined before."""

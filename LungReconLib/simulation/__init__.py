@@ -1,0 +1,1 @@
+"""Synthetic thoracoscope pictures with their truth: scenes, tissue appearance, light and camera."""

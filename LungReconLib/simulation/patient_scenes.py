@@ -1,0 +1,52 @@
+"""Simulated pictures of one patient, in every appearance."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.roles import WALL
+from LungReconLib.scope.canvas import Picture
+from LungReconLib.shape.ports import Port
+from LungReconLib.shape.thorax import Thorax
+from LungReconLib.simulation.camera import random_field
+from LungReconLib.simulation.patterns import standard_patterns
+from LungReconLib.simulation.phantom_scenes import wall_of
+from LungReconLib.simulation.renderer import lung_share, render
+from LungReconLib.simulation.sampling import Rng
+from LungReconLib.simulation.scene import Part, Scene, wrapped
+from LungReconLib.simulation.sketches import possible_shots
+
+
+class Shot(NamedTuple):
+    picture: Picture
+    pose: Array
+    weights: Array  # of its collapse
+
+
+def patient_pictures(thorax: Thorax, port: Port, count: int, rng: Rng) -> Iterator[Shot]:
+    """Those that show both lung and wall. There are fewer than `count` if the port seldom does."""
+    shots, scene = possible_shots(thorax, port, 10 * count, rng), _scene_of(thorax, rng)
+    for pose, weights in zip(shots.poses, shots.weights):
+        (pinhole, field), shape = random_field(rng), thorax.shaped(weights)
+        if 0.04 < lung_share(scene, pose, pinhole, field, shape) < 0.96:
+            yield Shot(render(scene, pose, pinhole, field, standard_patterns(), rng, shape), pose, weights)
+            count -= 1
+        if not count:
+            return
+
+
+def _scene_of(thorax: Thorax, rng: Rng) -> Scene:
+    """Its vertices are in the thorax's order."""
+    parts = []
+    for label in dict.fromkeys(thorax.labels.tolist()):
+        own = thorax.labels == label
+        points, triangles = (
+            thorax.mesh.vertices[own],
+            thorax.mesh.triangles[thorax.triangle_labels == label] - own.argmax(),
+        )
+        if label == WALL:
+            parts.append(wall_of(thorax.chest, Mesh(thorax.inflated[own], triangles), points, rng))
+        else:
+            parts.append(Part(Mesh(points, triangles), label, "lung", wrapped(points, thorax.chest.up)))
+    return Scene(parts, wall_behind=True)
