@@ -18,12 +18,11 @@ include(${Slicer_USE_FILE})
 set(LIBRARY_SCRIPTS
   LungReconLib/__init__.py
   LungReconLib/anatomy/__init__.py
-  LungReconLib/anatomy/branching.py
+  LungReconLib/anatomy/isosurfaces.py
   LungReconLib/anatomy/label_maps.py
   LungReconLib/anatomy/lung.py
   LungReconLib/anatomy/markups.py
   LungReconLib/anatomy/morphology.py
-  LungReconLib/anatomy/phantom.py
   LungReconLib/anatomy/reading.py
   LungReconLib/anatomy/segments.py
   LungReconLib/anatomy/sides.py
@@ -32,6 +31,37 @@ set(LIBRARY_SCRIPTS
   LungReconLib/anatomy/transforms.py
   LungReconLib/anatomy/volume.py
   LungReconLib/anatomy/writing.py
+  LungReconLib/api/__init__.py
+  LungReconLib/api/annotations.py
+  LungReconLib/api/arguments.py
+  LungReconLib/api/calibration.py
+  LungReconLib/api/cohorts.py
+  LungReconLib/api/demo.py
+  LungReconLib/api/estimation.py
+  LungReconLib/api/functions.py
+  LungReconLib/api/importing.py
+  LungReconLib/api/inspection.py
+  LungReconLib/api/outlining.py
+  LungReconLib/api/patient.py
+  LungReconLib/api/pinning.py
+  LungReconLib/api/planning.py
+  LungReconLib/api/pretraining.py
+  LungReconLib/api/readiness.py
+  LungReconLib/api/registration.py
+  LungReconLib/api/result.py
+  LungReconLib/api/results_folder.py
+  LungReconLib/api/session.py
+  LungReconLib/api/training.py
+  LungReconLib/api/viewer.py
+  LungReconLib/baseline/__init__.py
+  LungReconLib/baseline/augmentation.py
+  LungReconLib/baseline/contours.py
+  LungReconLib/baseline/estimator.py
+  LungReconLib/baseline/losses.py
+  LungReconLib/baseline/networks.py
+  LungReconLib/baseline/observation.py
+  LungReconLib/baseline/training.py
+  LungReconLib/baseline/virtual_learning.py
   LungReconLib/client/__init__.py
   LungReconLib/client/jobs.py
   LungReconLib/client/packages.py
@@ -42,6 +72,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/estimate.py
   LungReconLib/core/files.py
   LungReconLib/core/geometry.py
+  LungReconLib/core/kernels.py
   LungReconLib/core/landmark.py
   LungReconLib/core/measures.py
   LungReconLib/core/mesh.py
@@ -54,31 +85,39 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/snapshot.py
   LungReconLib/core/structure.py
   LungReconLib/core/uncertainty.py
+  LungReconLib/deformation/__init__.py
+  LungReconLib/deformation/chest.py
+  LungReconLib/deformation/cohort.py
+  LungReconLib/deformation/fissures.py
+  LungReconLib/deformation/interior.py
+  LungReconLib/deformation/mechanics.py
+  LungReconLib/deformation/meshes.py
+  LungReconLib/deformation/model.py
+  LungReconLib/deformation/prior.py
+  LungReconLib/deformation/thorax.py
   LungReconLib/estimation/__init__.py
   LungReconLib/estimation/comparison.py
-  LungReconLib/estimation/episode.py
+  LungReconLib/estimation/estimator.py
   LungReconLib/estimation/evidence.py
   LungReconLib/estimation/fine_tuning.py
   LungReconLib/estimation/fit.py
-  LungReconLib/estimation/fitted.py
-  LungReconLib/estimation/following.py
   LungReconLib/estimation/landmarks.py
-  LungReconLib/estimation/paper.py
+  LungReconLib/estimation/multi_view.py
+  LungReconLib/estimation/multi_view_solver.py
   LungReconLib/estimation/preparation.py
   LungReconLib/estimation/rejection.py
-  LungReconLib/estimation/rig.py
+  LungReconLib/estimation/residuals.py
   LungReconLib/estimation/search.py
-  LungReconLib/estimation/solving.py
-  LungReconLib/estimation/terms.py
+  LungReconLib/estimation/tracking_segment.py
+  LungReconLib/estimation/video_estimator.py
+  LungReconLib/evaluation/__init__.py
+  LungReconLib/evaluation/report.py
+  LungReconLib/evaluation/study.py
+  LungReconLib/evaluation/truth.py
   LungReconLib/networks/__init__.py
-  LungReconLib/networks/augmentation.py
   LungReconLib/networks/backbone.py
   LungReconLib/networks/fine_tuning.py
-  LungReconLib/networks/observation.py
   LungReconLib/networks/optimisers.py
-  LungReconLib/networks/paper.py
-  LungReconLib/networks/paper_losses.py
-  LungReconLib/networks/paper_networks.py
   LungReconLib/networks/pose_regressor.py
   LungReconLib/networks/prediction.py
   LungReconLib/networks/pretrained.py
@@ -86,9 +125,9 @@ set(LIBRARY_SCRIPTS
   LungReconLib/networks/segmentation.py
   LungReconLib/networks/training.py
   LungReconLib/networks/training_set.py
-  LungReconLib/networks/virtual.py
   LungReconLib/networks/weights.py
   LungReconLib/panel/__init__.py
+  LungReconLib/panel/derived_state.py
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
   LungReconLib/panel/landmarks.py
@@ -123,7 +162,6 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/steps/preparation.py
   LungReconLib/panel/steps/video.py
   LungReconLib/panel/stream.py
-  LungReconLib/panel/upkeep.py
   LungReconLib/panel/widgets.py
   LungReconLib/perception/__init__.py
   LungReconLib/perception/automatic.py
@@ -134,9 +172,21 @@ set(LIBRARY_SCRIPTS
   LungReconLib/perception/propagation.py
   LungReconLib/perception/segments.py
   LungReconLib/perception/video_outline.py
+  LungReconLib/planning/__init__.py
+  LungReconLib/planning/margins.py
+  LungReconLib/planning/ports.py
+  LungReconLib/registration/__init__.py
+  LungReconLib/registration/alignment.py
+  LungReconLib/registration/body.py
+  LungReconLib/registration/cuts.py
+  LungReconLib/registration/layouts.py
+  LungReconLib/registration/meshing.py
+  LungReconLib/registration/nonrigid.py
+  LungReconLib/registration/ownership.py
+  LungReconLib/registration/pairs.py
+  LungReconLib/registration/warp.py
   LungReconLib/rendering/__init__.py
   LungReconLib/rendering/captions.py
-  LungReconLib/rendering/contours.py
   LungReconLib/rendering/coverage.py
   LungReconLib/rendering/layers.py
   LungReconLib/rendering/overlay.py
@@ -166,32 +216,10 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/lens.py
   LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
-  LungReconLib/scope/steady.py
+  LungReconLib/scope/undistorter.py
   LungReconLib/scope/video.py
-  LungReconLib/shape/__init__.py
-  LungReconLib/shape/alignment.py
-  LungReconLib/shape/body.py
-  LungReconLib/shape/chest.py
-  LungReconLib/shape/cohort.py
-  LungReconLib/shape/cuts.py
-  LungReconLib/shape/fissures.py
-  LungReconLib/shape/followers.py
-  LungReconLib/shape/interior.py
-  LungReconLib/shape/isosurfaces.py
-  LungReconLib/shape/kernels.py
-  LungReconLib/shape/layouts.py
-  LungReconLib/shape/margins.py
-  LungReconLib/shape/mechanics.py
-  LungReconLib/shape/meshing.py
-  LungReconLib/shape/model.py
-  LungReconLib/shape/ownership.py
-  LungReconLib/shape/pairs.py
-  LungReconLib/shape/ports.py
-  LungReconLib/shape/prior.py
-  LungReconLib/shape/registration.py
-  LungReconLib/shape/thorax.py
-  LungReconLib/shape/warp.py
   LungReconLib/simulation/__init__.py
+  LungReconLib/simulation/branching.py
   LungReconLib/simulation/camera.py
   LungReconLib/simulation/dataset.py
   LungReconLib/simulation/freeform_scenes.py
@@ -199,57 +227,40 @@ set(LIBRARY_SCRIPTS
   LungReconLib/simulation/materials.py
   LungReconLib/simulation/patient_scenes.py
   LungReconLib/simulation/patterns.py
+  LungReconLib/simulation/phantom.py
+  LungReconLib/simulation/phantom_files.py
   LungReconLib/simulation/phantom_frames.py
   LungReconLib/simulation/phantom_scenes.py
+  LungReconLib/simulation/pose_inputs.py
   LungReconLib/simulation/real_textures.py
   LungReconLib/simulation/renderer.py
   LungReconLib/simulation/sampling.py
   LungReconLib/simulation/scene.py
   LungReconLib/simulation/shading.py
-  LungReconLib/simulation/sketches.py
+  LungReconLib/storage/__init__.py
+  LungReconLib/storage/archive.py
+  LungReconLib/storage/examples.py
+  LungReconLib/storage/model.py
+  LungReconLib/storage/outputs.py
+  LungReconLib/storage/patient.py
   LungReconLib/tracking/__init__.py
   LungReconLib/tracking/bundle.py
   LungReconLib/tracking/patches.py
   LungReconLib/tracking/pin.py
   LungReconLib/tracking/tissue_map.py
-  LungReconLib/workflow/__init__.py
-  LungReconLib/workflow/archive.py
-  LungReconLib/workflow/calibration.py
-  LungReconLib/workflow/cohorts.py
-  LungReconLib/workflow/demo.py
-  LungReconLib/workflow/estimation.py
-  LungReconLib/workflow/evaluation.py
-  LungReconLib/workflow/examples.py
-  LungReconLib/workflow/hints.py
-  LungReconLib/workflow/importing.py
-  LungReconLib/workflow/inspection.py
-  LungReconLib/workflow/marking.py
-  LungReconLib/workflow/model.py
-  LungReconLib/workflow/outlining.py
-  LungReconLib/workflow/outputs.py
-  LungReconLib/workflow/patient.py
-  LungReconLib/workflow/phantoms.py
-  LungReconLib/workflow/planning.py
-  LungReconLib/workflow/pretraining.py
-  LungReconLib/workflow/readiness.py
-  LungReconLib/workflow/registration.py
-  LungReconLib/workflow/remote/__init__.py
-  LungReconLib/workflow/remote/frames.py
-  LungReconLib/workflow/remote/lung.py
-  LungReconLib/workflow/remote/outlines.py
-  LungReconLib/workflow/remote/videos.py
-  LungReconLib/workflow/report.py
-  LungReconLib/workflow/results.py
-  LungReconLib/workflow/stills.py
-  LungReconLib/workflow/training.py
-  LungReconLib/workflow/truth.py
-  LungReconLib/workflow/videos.py
-  LungReconLib/workflow/viewer.py
-  LungReconLib/workflow/worker.py
+  LungReconLib/worker/__init__.py
+  LungReconLib/worker/frames.py
+  LungReconLib/worker/lung.py
+  LungReconLib/worker/outlines.py
+  LungReconLib/worker/server.py
+  LungReconLib/worker/sessions.py
+  LungReconLib/worker/steps.py
+  LungReconLib/worker/videos.py
   )
 
 set(LIBRARY_RESOURCES
   LungReconLib/networks/segmentation.safetensors
+  LungReconLib/py.typed
   Resources/Icons/LungRecon.png
   Resources/UI/LungRecon.ui
   Resources/outline-requirements.txt

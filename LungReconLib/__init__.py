@@ -1,4 +1,33 @@
-"""LungRecon: the collapsed lung, estimated from thoracoscope pictures. Research use only."""
+"""LungRecon: the collapsed lung, estimated from thoracoscope pictures. Research use only.
+
+The names in `__all__` are the Python API, which docs/api.md describes. Each is loaded when it is first used, because
+Slicer's own process must not load torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from LungReconLib.api.functions import build_model, inspect, register, train
+    from LungReconLib.api.patient import Patient, load_patient
+    from LungReconLib.api.result import Result
+    from LungReconLib.api.session import Session
+    from LungReconLib.core.errors import InputError
 
 __version__ = "0.1.0"
 PROGRAM = f"lungrecon {__version__}"
+
+__all__ = ["InputError", "Patient", "Result", "Session", "build_model", "inspect", "load_patient", "register", "train"]
+_HOMES = {
+    "InputError": "core.errors",
+    "Patient": "api.patient",
+    "load_patient": "api.patient",
+    "Result": "api.result",
+    "Session": "api.session",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'api.functions')}"), name)

@@ -12,12 +12,12 @@ import pytest
 from hypothesis import settings
 
 from LungReconLib.anatomy.lung import read_lung
-from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.cli.main import main
 from LungReconLib.core.camera import View
 from LungReconLib.scope.calibration import write_view
-from LungReconLib.workflow.phantoms import SCOPE, write_frames, write_pair, write_sweep
+from LungReconLib.simulation.phantom import Phantom
+from LungReconLib.simulation.phantom_files import SCOPE, write_frames, write_pair, write_sweep
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(items):
     """Tests that share a trained patient go to one process."""
     for item in items:
         if {"fitted", "desktop", "study"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("panel" if "desktop" in item.fixturenames else "workflow"))
+            item.add_marker(pytest.mark.xdist_group("panel" if "desktop" in item.fixturenames else "api"))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,11 @@
-"""Each command calls one workflow step. It imports that step itself, because torch and Slicer take seconds to load."""
+"""Each command calls the API. It imports what it needs itself, because torch and Slicer take seconds to load."""
 
 import json
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import LungReconLib as lungrecon
 from LungReconLib.cli import tables
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.progress import Progress
@@ -21,7 +22,7 @@ def _write_scene(path: Path, snapshot: "Snapshot") -> None:
 
 
 def demo(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import demo
+    from LungReconLib.api import demo
 
     for name, error in demo.demo(args.output, args.pictures, _write_scene, progress).items():
         print(f"{args.output / name}: the tumor is {error:.1f} mm from the phantom's true one")
@@ -30,14 +31,12 @@ def demo(args: Namespace, progress: Progress) -> None:
 
 
 def inspect(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import inspection
-
-    found = inspection.inspect(args.segmentations, args.side, dict(args.role))
+    found = lungrecon.inspect(args.segmentations, side=args.side, role=dict(args.role))
     print(json.dumps(found, indent=1) if args.json else tables.anatomy(found))
 
 
 def register(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import registration
+    from LungReconLib.api import registration
 
     files = registration.PairFiles(args.ct, args.cbct, args.transform)
     pair = registration.register(files, args.side, dict(args.role), args.points, args.output)
@@ -48,40 +47,28 @@ def register(args: Namespace, progress: Progress) -> None:
 
 
 def build_model(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import cohorts
-
-    report = cohorts.build_model(cohorts.pairs_in(args.cohort), args.side, dict(args.role), args.output, progress)
-    print(tables.model(report))
+    print(tables.model(lungrecon.build_model(**_keywords(args), progress=progress)))
 
 
 def train(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.scope.calibration import read_scope, read_view
-
-    settings = Settings(args.method, args.range, args.translation, args.pictures, args.seed)
-    if args.transform and not args.cbct:
-        raise InputError("--transform moves the cone-beam CT. Give --cbct too.")
-    optics, views = read_scope(args.scope) if args.scope else args.fov, [read_view(path) for path in args.view]
-
-    from LungReconLib.workflow import planning, training
-
-    lung = planning.LungFiles(args.segmentations, args.side, args.model, dict(args.role), {}, args.cbct, args.transform)
-    case = training.Case(lung, optics, views, args.examples, args.label)
-    patient = training.train(case, settings, args.output, progress)
+    patient = lungrecon.train(**_keywords(args), progress=progress)
     print(f"Trained {args.output}. {patient.estimator.summary}".strip())
 
 
-def estimate(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.scope.calibration import read_scope
-    from LungReconLib.workflow import estimation, results
-    from LungReconLib.workflow.patient import load_patient
-    from LungReconLib.workflow.videos import Course
+def _keywords(args: Namespace) -> dict[str, Any]:
+    """The API takes the command's options by the same names."""
+    return {name: value for name, value in vars(args).items() if name != "command"} | {"role": dict(args.role)}
 
-    scope, course = read_scope(args.scope) if args.scope else None, Course(args.live, args.pin, args.resection)
-    frames = estimation.Frames(args.input, args.masks, scope, args.landmarks, course)
+
+def estimate(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.api import estimation, results_folder
+
+    session = lungrecon.load_patient(args.patient, progress).session(args.points, args.scope, args.margin, progress)
     drawn = not args.no_overlay
-    outputs = results.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame, args.margin)
-    answered, count = estimation.estimate(load_patient(args.patient, progress), frames, args.points, outputs, progress)
-    print(f"Answered {answered} of {count} frames: {args.output / results.ESTIMATES}")
+    outputs = results_folder.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
+    options = {name: getattr(args, name) for name in ("live", "masks", "landmarks", "pin", "resection")}
+    answered, count = estimation.estimate(session, args.input, outputs, progress, **options)
+    print(f"Answered {answered} of {count} frames: {args.output / results_folder.ESTIMATES}")
 
 
 def _download(args: Namespace) -> None:
@@ -92,7 +79,7 @@ def _download(args: Namespace) -> None:
 
 
 def outline(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import outlining
+    from LungReconLib.api import outlining
 
     _download(args)
     prompts = outlining.Prompts(args.click, args.frame, args.masks, args.examples)
@@ -104,8 +91,8 @@ def outline(args: Namespace, progress: Progress) -> None:
 
 
 def calibrate(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.api import calibration
     from LungReconLib.scope.chessboard import Board
-    from LungReconLib.workflow import calibration
 
     print(
         *calibration.calibrate(args.input, Board(args.board[0], args.board[1], args.square), args.output, progress),
@@ -114,7 +101,7 @@ def calibrate(args: Namespace, progress: Progress) -> None:
 
 
 def check(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import readiness
+    from LungReconLib.api import readiness
 
     _download(args)
     findings = readiness.check(args.patient, args.weights, progress)
@@ -125,7 +112,7 @@ def check(args: Namespace, progress: Progress) -> None:
 
 
 def evaluate(args: Namespace, progress: Progress) -> None:
-    from LungReconLib.workflow import evaluation
+    from LungReconLib.evaluation import study as evaluation
 
     settings = Settings(camera_range=args.range, pictures=args.pictures, seed=args.seed)
     study = evaluation.Study(args.cohort, args.side, dict(args.role), settings, args.patient)
@@ -133,8 +120,8 @@ def evaluate(args: Namespace, progress: Progress) -> None:
 
 
 def pretrain(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.api import pretraining
     from LungReconLib.networks.pretrained import BACKBONE, download
-    from LungReconLib.workflow import pretraining
 
     if args.download:
         download(args.weights, [BACKBONE])

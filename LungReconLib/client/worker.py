@@ -15,7 +15,7 @@ import LungReconLib
 from LungReconLib.core.messages import REPLIES, write_message
 
 # Slicer's launcher sets PYTHONPATH afresh, so the folders go in by argument.
-_START = "import sys; sys.path[:0] = sys.argv[2:]; from LungReconLib.workflow.worker import serve; serve(sys.argv[1])"
+_START = "import sys; sys.path[:0] = sys.argv[2:]; from LungReconLib.worker.server import serve; serve(sys.argv[1])"
 
 
 class WorkerError(Exception):

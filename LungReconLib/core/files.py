@@ -4,13 +4,23 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from LungReconLib.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def paths_of(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+
+
+def optional_path(given: PathLike | None) -> Path | None:
+    return None if given is None else Path(given)
 
 
 @contextmanager

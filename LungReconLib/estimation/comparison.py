@@ -1,11 +1,11 @@
-"""The inner loops of render and compare. A `pull` is a residual's gradient with respect to a point on the surface."""
+"""The inner loops of render and compare. `gradients` are of residuals, with respect to points on the surface."""
 
 import numpy as np
 
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.kernels import kernel
 from LungReconLib.core.roles import WALL
 from LungReconLib.rendering.raster import summed_normals
-from LungReconLib.shape.kernels import kernel
 
 _TOUCHING_MM = 4.0
 
@@ -68,43 +68,45 @@ def nearest_edges(
 
 
 @kernel(nogil=True, fastmath=True)
-def add_pulls(
+def add_gradients(
     rows: Array,
     corners: Array,
     weights: Array,
-    pulls: Array,
+    gradients: Array,
     vertices: Array,
     lung_modes: Array,
     wall_modes: Array,
     rotation: Array,
-    pose_slopes: Array,
+    pose_jacobian: Array,
 ) -> None:
     """Adds to each row the gradient for the camera numbers, then the lung's modes, then the wall's.
 
-    A row's point is its `corners` mixed by `weights`. Pulls are in the camera's frame.
+    A row's point is its `corners` mixed by `weights`. The gradients are in the camera's frame.
     """
-    point, pull = np.empty(3), np.empty(3, np.float32)
+    point, gradient = np.empty(3), np.empty(3, np.float32)
     for n in range(len(rows)):
         on_lung = corners[n, 0] < len(lung_modes)
         modes, first = (lung_modes, 0) if on_lung else (wall_modes, len(lung_modes))
         start = 6 if on_lung else 6 + lung_modes.shape[2]
         row = rows[n, start : start + modes.shape[2]]
         for axis in range(3):
-            pull[axis] = (
-                pulls[n, 0] * rotation[0, axis] + pulls[n, 1] * rotation[1, axis] + pulls[n, 2] * rotation[2, axis]
+            gradient[axis] = (
+                gradients[n, 0] * rotation[0, axis]
+                + gradients[n, 1] * rotation[1, axis]
+                + gradients[n, 2] * rotation[2, axis]
             )
         point[:] = 0
         for c in range(corners.shape[1]):
             vertex, weight = corners[n, c], weights[n, c]
             for axis in range(3):
                 point[axis] += weight * vertices[vertex, axis]
-                share, mode = np.float32(weight * pull[axis]), modes[vertex - first, axis]
+                share, mode = np.float32(weight * gradient[axis]), modes[vertex - first, axis]
                 for k in range(len(row)):
                     row[k] += share * mode[k]
         for k in range(6):
             for axis in range(3):
-                m = pose_slopes[k, axis]
-                rows[n, k] += pulls[n, axis] * (m[0] * point[0] + m[1] * point[1] + m[2] * point[2] + m[3])
+                m = pose_jacobian[k, axis]
+                rows[n, k] += gradients[n, axis] * (m[0] * point[0] + m[1] * point[1] + m[2] * point[2] + m[3])
 
 
 @kernel(nogil=True, fastmath=True)

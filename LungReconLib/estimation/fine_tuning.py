@@ -12,14 +12,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from LungReconLib.core.progress import Progress, even_share, silent
-from LungReconLib.estimation.fitted import FitEstimator
+from LungReconLib.deformation.thorax import Thorax
+from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.networks.fine_tuning import fine_tuned_network
 from LungReconLib.networks.segmentation import SegmentationNetwork
 from LungReconLib.networks.training import History
 from LungReconLib.networks.training_set import TrainingSet
+from LungReconLib.planning.ports import Port
 from LungReconLib.scope.canvas import Picture
-from LungReconLib.shape.ports import Port
-from LungReconLib.shape.thorax import Thorax
 from LungReconLib.simulation.patient_scenes import patient_pictures
 from LungReconLib.simulation.real_textures import RealTextures, varied
 

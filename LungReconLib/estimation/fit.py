@@ -8,15 +8,15 @@ from scipy import linalg
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.mesh import Mesh
+from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import Evidence
-from LungReconLib.estimation.landmarks import LandmarkTerm
-from LungReconLib.estimation.terms import MARGIN, DepthTerm, Drawn, EdgeTerm, chest_term
+from LungReconLib.estimation.landmarks import LandmarkResiduals
+from LungReconLib.estimation.residuals import MARGIN, DepthResiduals, Drawn, EdgeResiduals, chest_residuals
+from LungReconLib.planning.ports import Port
 from LungReconLib.rendering.raster import rasterize
-from LungReconLib.shape.ports import Port
-from LungReconLib.shape.thorax import Thorax
 
 _NUDGE = 1e-3
-# Times a pose, these are its slopes for a small turn and move in the camera's frame.
+# Times a pose, these are its derivatives for a small turn and move in the camera's frame.
 TWISTS = np.array([affine(np.cross(x[:3], np.eye(3)).T, x[3:]) - np.diag([0, 0, 0, 1]) for x in np.eye(6)])
 
 
@@ -36,52 +36,57 @@ class Hypothesis:
         return self.port.poses(self.unknowns[None, :6])[0]
 
 
-def pose_with_slopes(port: Port, unknowns: Array) -> tuple[Array, Array]:
+def pose_with_jacobian(port: Port, unknowns: Array) -> tuple[Array, Array]:
     poses = port.poses(unknowns[:6] + _NUDGE * np.eye(7, 6, -1))
     return poses[0], (poses[1:] - poses[0]) / _NUDGE
 
 
-def twists_of(pose: Array, slopes: Array) -> Array:
-    """(6, n): the small turn and move, in the camera's frame, that each slope of its pose makes."""
-    twists = slopes @ np.linalg.inv(pose)
+def twists_of(pose: Array, jacobian: Array) -> Array:
+    """(6, n): the small turn and move, in the camera's frame, that each derivative of its pose makes."""
+    twists = jacobian @ np.linalg.inv(pose)
     return np.vstack([twists[:, [2, 0, 1], [1, 2, 0]].T, twists[:, :3, 3].T])
 
 
 def stepped(
-    port: Port, unknowns: Array, square: Array, pull: Array, cost: float, misfits: tuple[float, float]
+    port: Port, unknowns: Array, square: Array, gradient: Array, cost: float, misfits: tuple[float, float]
 ) -> Hypothesis:
     """One Gauss-Newton step, for the picture's JᵀJ, Jᵀr and cost, and the priors."""
-    information = linalg.cholesky(square + np.eye(len(pull)), lower=True, check_finite=False)
-    step = linalg.cho_solve((information, True), pull + unknowns, check_finite=False)
+    information = linalg.cholesky(square + np.eye(len(gradient)), lower=True, check_finite=False)
+    step = linalg.cho_solve((information, True), gradient + unknowns, check_finite=False)
     return Hypothesis(port, unknowns - step, cost + unknowns @ unknowns / 2, information, *misfits)
 
 
 class Fit:
-    def __init__(self, thorax: Thorax, evidence: Evidence, landmarks: LandmarkTerm | None = None) -> None:
+    def __init__(self, thorax: Thorax, evidence: Evidence, landmarks: LandmarkResiduals | None = None) -> None:
         self.landmarks = landmarks
-        self.thorax, self.edges, self.depth = thorax, EdgeTerm(evidence), DepthTerm(evidence)
+        self.thorax, self.edges, self.depth = thorax, EdgeResiduals(evidence), DepthResiduals(evidence)
         self.size = 6 + thorax.unknowns + self.depth.flaws.shape[1]
         grid, matrix = evidence.grid, evidence.grid.matrix.copy()
         matrix[:2, 2] += MARGIN
         wide = Scope(grid.width + 2 * MARGIN, grid.height + 2 * MARGIN, matrix)
         self._pinholes = {1: wide, 2: wide.resized(2 * wide.width, 2 * wide.height)}
 
-    def refined(self, port: Port, unknowns: Array, slacks: tuple[float, ...], scale: int = 1) -> Hypothesis:
-        """One step for each slack, which widens every tolerance for a start that is still far off."""
-        hypothesis = self._step(port, np.pad(unknowns, (0, self.size - len(unknowns))), slacks[0], scale)
-        for slack in slacks[1:]:
-            hypothesis = self._step(port, hypothesis.unknowns, slack, scale)
+    def refined(self, port: Port, unknowns: Array, noise_scales: tuple[float, ...], scale: int = 1) -> Hypothesis:
+        """One step for each noise scale, which widens every tolerance for a start that is still far off."""
+        hypothesis = self._step(port, np.pad(unknowns, (0, self.size - len(unknowns))), noise_scales[0], scale)
+        for noise_scale in noise_scales[1:]:
+            hypothesis = self._step(port, hypothesis.unknowns, noise_scale, scale)
         return hypothesis
 
-    def drawn(self, mesh: Mesh, pose: Array, slopes: Array, scale: int, size: int) -> Drawn:
+    def drawn(self, mesh: Mesh, pose: Array, jacobian: Array, scale: int, size: int) -> Drawn:
         raster = rasterize(mesh, pose, self._pinholes[scale], self.thorax.backdrop)
-        return Drawn(self.thorax, mesh, pose, slopes, raster, self._pinholes[scale], scale, size)
+        return Drawn(self.thorax, mesh, pose, jacobian, raster, self._pinholes[scale], scale, size)
 
-    def _step(self, port: Port, unknowns: Array, slack: float, scale: int) -> Hypothesis:
+    def _step(self, port: Port, unknowns: Array, noise_scale: float, scale: int) -> Hypothesis:
         mesh = self.thorax.shaped(unknowns[6 : 6 + self.thorax.unknowns])
-        drawn = self.drawn(mesh, *pose_with_slopes(port, unknowns), scale, self.size)
-        edges, depth = self.edges(drawn, slack), self.depth(drawn, unknowns, slack)
-        terms = [edges, depth, chest_term(drawn), *([self.landmarks(drawn, unknowns, slack)] if self.landmarks else [])]
+        drawn = self.drawn(mesh, *pose_with_jacobian(port, unknowns), scale, self.size)
+        edges, depth = self.edges(drawn, noise_scale), self.depth(drawn, unknowns, noise_scale)
+        terms = [
+            edges,
+            depth,
+            chest_residuals(drawn),
+            *([self.landmarks(drawn, unknowns, noise_scale)] if self.landmarks else []),
+        ]
         rows, residuals = (
             np.concatenate([x.rows for x in terms], dtype=float),
             np.concatenate([x.residuals for x in terms]),

@@ -9,11 +9,11 @@ from LungReconLib.core.camera import Scope, rolled
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.estimation.comparison import add_pulls
-from LungReconLib.estimation.terms import Drawn, Term
+from LungReconLib.deformation.interior import Collapse
+from LungReconLib.estimation.comparison import add_gradients
+from LungReconLib.estimation.residuals import Drawn, Residuals
+from LungReconLib.registration.ownership import nearest_lobe
 from LungReconLib.scope.lens import ray_through
-from LungReconLib.shape.interior import Collapse
-from LungReconLib.shape.ownership import nearest_lobe
 
 _NOISE_MM = 1.0  # of two clicks, and of what no mode can show
 _MOST_OUTSIDE_MM = 8.0
@@ -21,14 +21,14 @@ MOST_MISS_MM = 5 * _NOISE_MM
 
 
 @dataclass(frozen=True)
-class LandmarkTerm:
+class LandmarkResiduals:
     names: list[str]
     points: Array  # at the mean collapse
     modes: Array  # (points, 3, components)
     across: Array  # (points, 2, 3): the directions across each line of sight
 
     @classmethod
-    def of(cls, landmarks: Sequence[Landmark], collapse: Collapse, scope: Scope, roll: float) -> "LandmarkTerm":
+    def of(cls, landmarks: Sequence[Landmark], collapse: Collapse, scope: Scope, roll: float) -> "LandmarkResiduals":
         positions = np.array([x.position for x in landmarks])
         for x, outside in zip(landmarks, nearest_lobe(collapse.labels, positions, _MOST_OUTSIDE_MM)[1]):
             if outside > _MOST_OUTSIDE_MM:
@@ -47,11 +47,13 @@ class LandmarkTerm:
     def _moved(self, weights: Array) -> Array:
         return self.points + self.modes @ weights[: self.modes.shape[2]]
 
-    def __call__(self, drawn: Drawn, unknowns: Array, slack: float) -> Term:
+    def __call__(self, drawn: Drawn, unknowns: Array, noise_scale: float) -> Residuals:
         """No outlier is let go: a landmark is honoured, or the frame is refused."""
-        count, noise = 2 * len(self.points), _NOISE_MM * slack
+        count, noise = 2 * len(self.points), _NOISE_MM * noise_scale
         rows, residuals = drawn.no_rows(count), self.misses(drawn.pose, unknowns[6:]).ravel() / noise
-        corners, pulls = np.arange(count, dtype=np.int32)[:, None] // 2, self.across.reshape(-1, 3) / noise
+        corners, gradients = np.arange(count, dtype=np.int32)[:, None] // 2, self.across.reshape(-1, 3) / noise
         shape = self._moved(unknowns[6:]), self.modes, self.modes
-        add_pulls(rows, corners, np.ones((count, 1), np.float32), pulls, *shape, drawn.pose, drawn.pose_slopes)
-        return Term(rows, residuals, float(residuals @ residuals / 2))
+        add_gradients(
+            rows, corners, np.ones((count, 1), np.float32), gradients, *shape, drawn.pose, drawn.pose_jacobian
+        )
+        return Residuals(rows, residuals, float(residuals @ residuals / 2))

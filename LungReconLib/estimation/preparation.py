@@ -14,18 +14,18 @@ from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import displaced
 from LungReconLib.core.uncertainty import CHI2_95
+from LungReconLib.deformation.interior import Collapse
+from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation import rejection
+from LungReconLib.estimation.estimator import Calibration, FitEstimator, Observed
 from LungReconLib.estimation.fine_tuning import adapted
-from LungReconLib.estimation.fitted import Calibration, FitEstimator, Observed
 from LungReconLib.networks.pose_regressor import train_pose_regressor
 from LungReconLib.networks.prediction import Predictor, shipped_predictor
 from LungReconLib.networks.training import History, Machine, seed_torch
+from LungReconLib.planning.ports import Port, far_from, other_ports
 from LungReconLib.scope.canvas import Picture
-from LungReconLib.shape.interior import Collapse
-from LungReconLib.shape.ports import Port, far_from, other_ports
-from LungReconLib.shape.thorax import Thorax
 from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
-from LungReconLib.simulation.sketches import sketches_from
+from LungReconLib.simulation.pose_inputs import pose_inputs_from
 
 _PASSING_FAR = 0.05  # the share of simulated far views that the networks may take for planned ones
 _ODDS = (-2.5, 0.0)
@@ -45,8 +45,8 @@ def prepare(
     others, own = other_ports(thorax.chest), [port for port in ports for _ in range(2)]
     more = len(ports) ** 0.5  # each further view has less of its own, and all together have more
 
-    def sketches(port: Port, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        found, unknowns = sketches_from(thorax, port, count, rng)
+    def pose_inputs(port: Port, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        found, unknowns = pose_inputs_from(thorax, port, count, rng)
         if any(port is planned for planned in ports):
             _check_view(port, len(found) >= count / 4)
             return found, unknowns
@@ -55,7 +55,7 @@ def prepare(
     # The planned ports come in two halves, one for each thread.
     counts = [amount * more / len(own)] * len(own) + [amount * 0.8 / len(others)] * len(others)
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
-        results = pool.map(sketches, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
+        results = pool.map(pose_inputs, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
         drawn = list(counted(results, len(counts), "Simulating views", progress))
     halves = zip(drawn[: len(own) : 2], drawn[1 : len(own) : 2])
     planned = [(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in halves]
@@ -88,8 +88,14 @@ def _check_view(port: Port, shows_edge: bool) -> None:
 
 
 def _most_ood_score(estimator: FitEstimator, far: Iterable[Picture]) -> float:
-    looks = [look for look in (estimator.look(replace(x, mask=None)) for x in far) if isinstance(look, Observed)]
-    odds = [look.ood_score for look in looks if not rejection.evidence_fault(look.picture, look.evidence)]
+    observed = [
+        observed
+        for observed in (estimator.observe(replace(x, mask=None)) for x in far)
+        if isinstance(observed, Observed)
+    ]
+    odds = [
+        observed.ood_score for observed in observed if not rejection.evidence_fault(observed.picture, observed.evidence)
+    ]
     return float(np.clip(np.quantile(odds, _PASSING_FAR) if odds else -np.inf, *_ODDS))
 
 
@@ -99,8 +105,8 @@ def _calibrated(estimator: FitEstimator, shots: Iterable[Shot]) -> Calibration:
     points = labels.points(round(22 / labels.spacing.mean()))
     modes, squares, errors = estimator.collapse.modes_at(points), [], []
     for shot in shots:
-        look = estimator.look(replace(shot.picture, mask=None))
-        estimate = estimator.fitted(look) if isinstance(look, Observed) else look
+        observed = estimator.observe(replace(shot.picture, mask=None))
+        estimate = estimator.fitted(observed) if isinstance(observed, Observed) else observed
         true = transformed(shot.pose, displaced(points, modes, np.append(1, shot.weights[: len(modes) - 1])))
         seen = (true[:, 2] > 5) & (np.hypot(true[:, 0], true[:, 1]) < 0.7 * true[:, 2])
         if isinstance(estimate, Estimate) and estimate.uncertainty and seen.any():

@@ -5,12 +5,12 @@ import numpy as np
 
 from LungReconLib.core.camera import rolled
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.deformation.fissures import across_fissures
+from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import Hypothesis
-from LungReconLib.estimation.landmarks import MOST_MISS_MM, LandmarkTerm
+from LungReconLib.estimation.landmarks import MOST_MISS_MM, LandmarkResiduals
 from LungReconLib.scope.canvas import Picture, halved
-from LungReconLib.shape.fissures import across_fissures
-from LungReconLib.shape.thorax import Thorax
 
 DARK = "too little in view: the frame is dark or hidden"
 ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
@@ -56,7 +56,7 @@ def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
     return None
 
 
-def landmark_fault(landmarks: LandmarkTerm | None, pose: Array, weights: Array) -> str | None:
+def landmark_fault(landmarks: LandmarkResiduals | None, pose: Array, weights: Array) -> str | None:
     if landmarks is None:
         return None
     misses = np.linalg.norm(landmarks.misses(pose, weights), axis=1)

@@ -9,10 +9,10 @@ from scipy import linalg
 from LungReconLib.core.geometry import Array
 from LungReconLib.estimation.fit import Fit, Hypothesis
 from LungReconLib.networks.pose_regressor import Proposal
-from LungReconLib.shape.ports import Port
+from LungReconLib.planning.ports import Port
 
-_STARTS, _HOPS, _HOP_DEVIATIONS = 4, 6, 3.5
-_FROM_PROPOSAL, _FROM_HOP, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
+_STARTS, _RESTARTS, _RESTART_DEVIATIONS = 4, 6, 3.5
+_FROM_PROPOSAL, _FROM_RESTART, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
 _SUSPICION, _STRAYING = -1.0, 2.3  # the log odds from which a wider range is tried, and the cost of one chance in ten
 _TEMPERATURE = 1.5  # costs are bumpy by about this much
 
@@ -30,23 +30,23 @@ def search(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> li
 
 
 def _within(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> list[Hypothesis]:
-    """Every port's best guess is followed up, so that the ports compete."""
-    firsts = {guess.port: n for n, guess in reversed(list(enumerate(proposals)))}
+    """Every port's best proposal is followed up, so that the ports compete."""
+    firsts = {proposal.port: n for n, proposal in reversed(list(enumerate(proposals)))}
     starts = (proposals[n] for n in sorted({*range(_STARTS), *firsts.values()}))
-    found = [fit.refined(ports[guess.port], guess.unknowns, _FROM_PROPOSAL) for guess in starts]
-    # Where the picture says little, the cost is a long and bumpy valley. Hops along it find its other hollows.
+    found = [fit.refined(ports[proposal.port], proposal.unknowns, _FROM_PROPOSAL) for proposal in starts]
+    # Where the picture says little, the cost is a long and bumpy valley. Restarts along it find its other minima.
     rng = np.random.default_rng(0)
-    for _ in range(_HOPS):
-        origin, hop = hop_from(found, rng)
-        found += [fit.refined(origin.port, origin.unknowns + x * hop, _FROM_HOP) for x in (1, -1)]
+    for _ in range(_RESTARTS):
+        origin, jump = restart_from(found, rng)
+        found += [fit.refined(origin.port, origin.unknowns + x * jump, _FROM_RESTART) for x in (1, -1)]
     return sorted(found, key=lambda hypothesis: hypothesis.cost)
 
 
-def hop_from(found: Sequence[Hypothesis], rng: np.random.Generator) -> tuple[Hypothesis, Array]:
+def restart_from(found: Sequence[Hypothesis], rng: np.random.Generator) -> tuple[Hypothesis, Array]:
     """One of the likelier, and a long step along what it leaves open."""
     origin = found[rng.choice(len(found), p=shares_of(found, 2 * _TEMPERATURE))]
     draw = rng.standard_normal(len(origin.unknowns))
-    return origin, _HOP_DEVIATIONS * linalg.solve_triangular(origin.information, draw, trans="T", lower=True)
+    return origin, _RESTART_DEVIATIONS * linalg.solve_triangular(origin.information, draw, trans="T", lower=True)
 
 
 def shares_of(hypotheses: Sequence[Hypothesis], temperature: float = _TEMPERATURE) -> Array:
@@ -72,7 +72,7 @@ def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Arra
 
 def swing(fit: Fit, rival: Fit, best: Hypothesis) -> Array:
     """How far the unknowns move if the picture is taken as the rival has it."""
-    ours, theirs = (x.refined(best.port, best.unknowns, _FROM_HOP).unknowns for x in (fit, rival))
+    ours, theirs = (x.refined(best.port, best.unknowns, _FROM_RESTART).unknowns for x in (fit, rival))
     return theirs - ours
 
 
@@ -81,6 +81,6 @@ def widening(hypothesis: Hypothesis, wider: Port) -> tuple[float, float]:
     mean, factor = hypothesis.unknowns[:6], hypothesis.information
     covariance = linalg.cho_solve((factor, True), np.eye(len(factor), 6))[:6]
     precision, ratios = np.linalg.inv(covariance), wider.spread / hypothesis.port.spread
-    loosened, pull = precision + np.diag(1 / ratios**2 - 1), precision @ mean
-    gain = pull @ (np.linalg.solve(loosened, pull) - mean) / 2
+    loosened, gradient = precision + np.diag(1 / ratios**2 - 1), precision @ mean
+    gain = gradient @ (np.linalg.solve(loosened, gradient) - mean) / 2
     return float(gain), float(np.linalg.slogdet(covariance @ loosened)[1] / 2 + np.log(ratios).sum())

@@ -10,6 +10,7 @@ import qt
 from LungReconLib.client.jobs import Cancelled, Job
 from LungReconLib.core.errors import InputError
 from LungReconLib.panel import desktop, widgets
+from LungReconLib.panel.derived_state import in_panel_words
 from LungReconLib.panel.logic import Logic
 from LungReconLib.panel.sections.adjustment import AdjustmentSection
 from LungReconLib.panel.sections.export import ExportSection
@@ -19,7 +20,6 @@ from LungReconLib.panel.sections.patient import PatientSection
 from LungReconLib.panel.sections.training import TrainingSection
 from LungReconLib.panel.sections.view import ViewSection
 from LungReconLib.panel.session import session
-from LungReconLib.panel.upkeep import in_panel_words
 
 _SECTIONS = (
     PatientSection,

@@ -15,10 +15,10 @@ from LungReconLib.client import packages
 from LungReconLib.client.jobs import Job, Jobs
 from LungReconLib.client.worker import Worker
 from LungReconLib.panel import desktop, landmarks
+from LungReconLib.panel.derived_state import DerivedState
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.status import Status
 from LungReconLib.panel.stream import Stream
-from LungReconLib.panel.upkeep import Upkeep
 from LungReconLib.scene.layouts import SCOPE_VIEW, register_layouts
 from LungReconLib.scene.outline import CLICKS, LANDMARK_PIXELS, Outline
 from LungReconLib.scene.store import Store
@@ -34,7 +34,7 @@ class Session:
         self.status = Status(self.store)
         self.display = Display(self.store, self.status)
         self.jobs = Jobs(self._start_worker, self._jobs_changed, self._jobs_progressed)
-        self.upkeep = Upkeep(self.store, self.status, self.display, self.workspace, self.changed)
+        self.derived = DerivedState(self.store, self.status, self.display, self.workspace, self.changed)
         self.listeners: list[Callable[[], None]] = []
         self.progress_listeners: list[Callable[[], None]] = []
         self.outline, self.stream, self.panel_open = Outline(self.store), Stream(), False
@@ -81,7 +81,7 @@ class Session:
             self.store.save()
             self._watch_inputs()
             self._watch_clicks()
-            self.display.margins_current = self.upkeep.margins_current()
+            self.display.margins_current = self.derived.margins_current()
             self.display.update()
             for listener in self.listeners:
                 listener()
@@ -90,7 +90,7 @@ class Session:
 
     def inputs_changed(self) -> None:
         """The overlay goes at once, and comes back if the segments prove to be the same."""
-        self.upkeep.edits += 1
+        self.derived.edits += 1
         if not self.status.unchecked:
             self.status.unchecked = True
             self.changed()
@@ -114,7 +114,7 @@ class Session:
         self._watch("clicks", [])
         self._watched_ids = []
         self.display.release()
-        self.upkeep.forget()
+        self.derived.forget()
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
         self._folder = None
@@ -144,7 +144,7 @@ class Session:
         if self._upkeep_due and time.monotonic() >= self._upkeep_due and not self.jobs.queue:
             self._upkeep_due = None
             # While the user is at work in another module, it is enough to notice a change.
-            work = self.upkeep.everything() if self.panel_open else self.upkeep.check_segments()
+            work = self.derived.everything() if self.panel_open else self.derived.check_segments()
             self.jobs.add(Job("Reading the segmentation", work, automatic=True))
         self.jobs.poll()
         self._timer.setInterval(max(round(1000 * self.jobs.pause_s), _TICK_MS))
@@ -193,7 +193,7 @@ class Session:
 
     def _view_moved(self) -> None:
         if not self._updating:
-            self.upkeep.note_view()
+            self.derived.note_view()
             self.changed()
 
     def watch_scope_view(self) -> None:
@@ -217,7 +217,7 @@ class Session:
         }
         if not present >= set(self._watched_ids):
             self.status.unchecked = True
-            self.upkeep.edits += 1
+            self.derived.edits += 1
         if self.status.unchecked or not (self.jobs.queue or self.status.planned):
             self.keep_up(_SETTLE_S)
         self._scene_changed = True

@@ -10,11 +10,11 @@ from numba import njit
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.kernels import kernel
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES
 from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.raster import rasterize, summed_normals
-from LungReconLib.shape.kernels import kernel
 
 _FADED_MM = 70.0  # this far behind the pleura, a tree is at its faintest
 

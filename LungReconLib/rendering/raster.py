@@ -12,8 +12,8 @@ from numba import njit, prange
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.kernels import kernel
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.shape.kernels import kernel
 
 Triple = tuple[float, float, float]
 

@@ -1,7 +1,7 @@
 """What surfaces are made of: a ground colour under layers of patterns. Every picture draws its own at random."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,7 +54,7 @@ class Material:
         index = self.patterns.pick(pattern, rng) if isinstance(pattern, str) else pattern
         cos, sin = texels * np.cos(place.angle), texels * np.sin(place.angle)
         mapping = [cos / place.stretch, sin / place.stretch, -sin, cos, *place.offset, np.log2(texels)]
-        region = [rng.integers(4), rng.uniform(0.3, 0.6) if rng.random() < patchy else _EVERYWHERE]
+        region: list[Any] = [rng.integers(4), rng.uniform(0.3, 0.6) if rng.random() < patchy else _EVERYWHERE]
         self.layers.append([index, *mapping, ramp[0], 1 / (ramp[1] - ramp[0]), opacity, *colour, *region, relief_mm])
 
     def patches(self, colour: Array, opacity: float, place: Placement, level: float, relief_mm: float = 0.0) -> None:

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import WALL
+from LungReconLib.deformation.thorax import Thorax
+from LungReconLib.planning.ports import Port
 from LungReconLib.scope.canvas import Picture
-from LungReconLib.shape.ports import Port
-from LungReconLib.shape.thorax import Thorax
 from LungReconLib.simulation.camera import random_field
 from LungReconLib.simulation.patterns import standard_patterns
 from LungReconLib.simulation.phantom_scenes import wall_of
+from LungReconLib.simulation.pose_inputs import possible_shots
 from LungReconLib.simulation.renderer import lung_share, render
 from LungReconLib.simulation.sampling import Rng
 from LungReconLib.simulation.scene import Part, Scene, wrapped
-from LungReconLib.simulation.sketches import possible_shots
 
 
 class Shot(NamedTuple):

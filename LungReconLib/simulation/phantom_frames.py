@@ -4,15 +4,15 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from LungReconLib.anatomy.isosurfaces import lobe_surface
 from LungReconLib.anatomy.morphology import dilated
-from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.lens import pinhole_pixels, undistorted_scope
-from LungReconLib.shape.isosurfaces import lobe_surface
+from LungReconLib.simulation.phantom import Phantom
 
 _MUSCLE, _FAT, _RIB = np.array([[165, 62, 58], [215, 165, 95], [228, 200, 180]])
 _PINK, _PURPLE, _SOOT = np.array([[232, 140, 146], [178, 104, 140], [60, 45, 62]])

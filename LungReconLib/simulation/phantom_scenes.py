@@ -6,14 +6,14 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from LungReconLib.anatomy.phantom import Phantom
+from LungReconLib.anatomy.isosurfaces import level_surface
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.geometry import Array, smoothstep, unit
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import LOBE_LABELS, SIDES, WALL
-from LungReconLib.shape.chest import Chest
-from LungReconLib.shape.isosurfaces import level_surface
-from LungReconLib.shape.mechanics import Lobe, collapses, plausible_conditions
+from LungReconLib.deformation.chest import Chest
+from LungReconLib.deformation.mechanics import Lobe, collapses, plausible_conditions
+from LungReconLib.simulation.phantom import Phantom
 from LungReconLib.simulation.sampling import Rng, log_uniform, sometimes, waves
 from LungReconLib.simulation.scene import Part, Scene, blob, chest_wall, normals_of, tube, wrapped
 

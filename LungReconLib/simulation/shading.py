@@ -8,8 +8,8 @@ from numba import njit
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.kernels import kernel
 from LungReconLib.scope.canvas import rays_of
-from LungReconLib.shape.kernels import kernel
 from LungReconLib.simulation.materials import Material
 from LungReconLib.simulation.patterns import FEATURES, LEVELS, SIZE
 from LungReconLib.simulation.sampling import Rng, log_uniform, sometimes

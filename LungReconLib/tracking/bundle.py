@@ -13,7 +13,7 @@ from numba import njit
 from scipy import linalg
 
 from LungReconLib.core.geometry import Array, affine
-from LungReconLib.shape.kernels import kernel
+from LungReconLib.core.kernels import kernel
 
 
 @dataclass
@@ -122,17 +122,17 @@ def adjust(
     views: Sequence[Sightings],
     positions: Array,
     on_wall: Array,
-    proposals: Array,
+    guesses: Array,
     guessed: Array,
     sway: Array,
     slack: float,
 ) -> tuple[Array, list[Array]]:
-    """One step, in place; the first camera stays. `guessed` is the inverse covariance of the points' `proposals`.
+    """One step, in place; the first camera stays. `guessed` is the inverse covariance of the points' `guesses`.
 
     Returns the points' covariances, and each view's misses in standard deviations.
     """
     count, size = len(positions), 9 * len(views)
-    of_points, on_points = guessed.copy(), (guessed @ (positions - proposals)[..., None])[..., 0]
+    of_points, on_points = guessed.copy(), (guessed @ (positions - guesses)[..., None])[..., 0]
     between, square, pull, misses = np.zeros((count, 3, size)), 1e-3 * np.eye(size), np.zeros(size), []
     for n, view in enumerate(views):
         squares, pulls, missed = _of(view, positions, on_wall, None, slack)

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from LungReconLib.core.geometry import Array
-from LungReconLib.shape.kernels import kernel
+from LungReconLib.core.kernels import kernel
 
 RADIUS = 10
 SIDE = 2 * RADIUS + 3  # with a border, for its slopes

@@ -139,13 +139,13 @@ class TissueMap:
         self._followed &= self.used
         points, order = np.flatnonzero(self.used), np.cumsum(self.used) - 1
         packed, positions = [replace(view, points=order[view.points]) for view in views], self.positions[points]
-        # Once parallax has settled a point, its guess only steadies the step: proposals err together, and would add up.
-        proposals = np.where(self.settled[points, None], positions, self._guesses[points])
+        # Once parallax has settled a point, its guess only steadies the step: guesses err together, and would add up.
+        guesses = np.where(self.settled[points, None], positions, self._guesses[points])
         sights = positions - positions_of(self._first_poses[points])
         along = unit(sights) / (_GUESSED_DEPTH * np.linalg.norm(sights, axis=1, keepdims=True).clip(5))
         guessed = (along[:, :, None] * along[:, None] + 1e-4 * np.eye(3)) * self._noise**2
         spreads, misses = adjust(
-            packed, positions, self.on_wall[points], proposals, guessed, self._sway, slack * self._noise
+            packed, positions, self.on_wall[points], guesses, guessed, self._sway, slack * self._noise
         )
         self.positions[points], self.spreads[points] = positions, spreads
         depth_spread = np.einsum("ni,nij,nj->n", along, spreads, along) * self._noise**2

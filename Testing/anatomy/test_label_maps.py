@@ -18,12 +18,12 @@ from support.volumes import (
     write_volume,
 )
 
+from LungReconLib.anatomy.isosurfaces import surfaces_of
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.volume import grid_spanning
 from LungReconLib.anatomy.writing import image_of
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import unit
-from LungReconLib.shape.isosurfaces import surfaces_of
 
 
 def test_a_file_written_by_hand_lands_where_its_header_says(tmp_path):

@@ -5,12 +5,12 @@ import pytest
 import SimpleITK as sitk
 from support.volumes import GRID, LEFT, LEFT_ML, NODULE, RIGHT, assert_is_right_lung, ellipsoid, write_volume
 
+from LungReconLib.anatomy.isosurfaces import surfaces_of
 from LungReconLib.anatomy.lung import read_lung
-from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
-from LungReconLib.shape.interior import check_lobes
-from LungReconLib.shape.isosurfaces import surfaces_of
+from LungReconLib.deformation.interior import check_lobes
+from LungReconLib.simulation.phantom import Phantom
 
 
 def test_a_label_map_needs_roles_and_says_which_labels_it_has(tmp_path):

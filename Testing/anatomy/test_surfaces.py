@@ -4,12 +4,12 @@ import slicer
 import vtk
 from support.volumes import LEFT, RIGHT, assert_is_right_lung, write_volume
 
+from LungReconLib.anatomy.isosurfaces import surfaces_of
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.mesh import Mesh, sphere
 from LungReconLib.scene.nodes import polydata
-from LungReconLib.shape.isosurfaces import surfaces_of
 
 BALL = sphere(3000)
 LUNG, TUMOR = BALL.moved_to(BALL.vertices * [50, 60, 80] + [70, 5, 0]), BALL.moved_to(BALL.vertices * 9 + [80, 20, 30])

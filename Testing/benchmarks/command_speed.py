@@ -12,10 +12,10 @@ import SimpleITK as sitk
 from common import BENCH, LUNGRECON, SHARED, timed
 
 from LungReconLib.anatomy.markups import Points, write_points
-from LungReconLib.anatomy.phantom import Phantom
 from LungReconLib.core.progress import silent
 from LungReconLib.scope.video import Video, video_writer
-from LungReconLib.workflow.phantoms import SCOPE, write_sample, write_sweep
+from LungReconLib.simulation.phantom import Phantom
+from LungReconLib.simulation.phantom_files import SCOPE, write_sample, write_sweep
 
 BOARDS, MASKS = SHARED / "real-files/chessboard", SHARED / "real-files/structures-medrad/lobes-and-trees"
 PLAIN_INSPECTION = """

@@ -13,18 +13,18 @@ from unittest.mock import patch
 import numpy as np
 from common import BENCH, truth_of
 
-from LungReconLib.anatomy.markups import read_points
+from LungReconLib.api.patient import load_patient
+from LungReconLib.api.planning import LungFiles, plan_for
 from LungReconLib.core.estimate import Estimate
+from LungReconLib.deformation import prior
+from LungReconLib.deformation.thorax import Thorax
+from LungReconLib.estimation import estimator as fitted
 from LungReconLib.estimation import fit as fitting
-from LungReconLib.estimation import fitted, rejection, search, terms
+from LungReconLib.estimation import rejection, search
+from LungReconLib.estimation import residuals as terms
 from LungReconLib.estimation.evidence import Edges
 from LungReconLib.networks.prediction import shipped_predictor
 from LungReconLib.scope.pictures import read_frame
-from LungReconLib.shape import prior
-from LungReconLib.shape.thorax import Thorax
-from LungReconLib.workflow.estimation import viewer_for
-from LungReconLib.workflow.patient import load_patient
-from LungReconLib.workflow.planning import LungFiles, plan_for
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(BENCH))
@@ -39,13 +39,13 @@ def patched(module, **values):
     return apply
 
 
-def guess_alone(self, look, roll=0.0):
-    mean = sum(np.exp(guess.log_chance) * guess.unknowns for guess in look.proposals.tries)
+def guess_alone(self, observed, roll=0.0):
+    mean = sum(np.exp(proposal.log_chance) * proposal.unknowns for proposal in observed.proposals.ranked)
     return Estimate(np.append(1, mean[6:]), self.ports[0].poses(mean[None, :6])[0])
 
 
 def from_the_plan(fit, proposals, ports):
-    return search.search(fit, [guess._replace(unknowns=0 * guess.unknowns) for guess in proposals], ports)
+    return search.search(fit, [proposal._replace(unknowns=0 * proposal.unknowns) for proposal in proposals], ports)
 
 
 def no_fissures(estimator, stack, files):
@@ -86,8 +86,8 @@ WITHOUT = {
     "depth": patched(terms, _LUNG_AREA=1e3, _WALL_AREA=1e3),
     "the wall's depth": patched(terms, _WALL_AREA=1e3),
     "fissures": no_fissures,
-    "hops": patched(search, _HOPS=0),
-    "the chest": patched(fitting, chest_term=lambda drawn: terms.Term(drawn.no_rows(0), np.zeros(0), 0.0)),
+    "restarts": patched(search, _RESTARTS=0),
+    "the chest": patched(fitting, chest_residuals=lambda drawn: terms.Residuals(drawn.no_rows(0), np.zeros(0), 0.0)),
     "fine-tuning": lambda estimator, stack, files: replace(estimator, predictor=shipped_predictor()),
     "the mirror image": lambda x, stack, files: replace(x, predictor=replace(x.predictor, mirroring=False)),
     "mechanics": other_prior(_MECHANICS_WEIGHT=0.0, _COHORT_WEIGHT=1.0),
@@ -102,7 +102,7 @@ def errors(case, work, tier, apply):
         stack.enter_context(patch.object(rejection, "fit_fault", lambda hypothesis: None))
         estimator = apply(patient.estimator, stack, files)
         estimator = replace(estimator, calibration=replace(estimator.calibration, most_ood_score=np.inf))
-        viewer = viewer_for(replace(patient, estimator=estimator), read_points(case / "points.mrk.json").by_name())
+        viewer = replace(patient, estimator=estimator).session(case / "points.mrk.json").viewer
         frames = [
             viewer.record(path.stem, estimator.estimate(read_frame(path), None, patient.optics))
             for path in sorted((case / tier / "frames").iterdir())

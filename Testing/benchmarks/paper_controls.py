@@ -11,10 +11,8 @@ from pathlib import Path
 import numpy as np
 from common import BENCH, LUNGRECON, run, training_words, truth_of
 
-from LungReconLib.anatomy.markups import read_points
+from LungReconLib.api.patient import load_patient
 from LungReconLib.core.estimate import Estimate
-from LungReconLib.workflow.estimation import viewer_for
-from LungReconLib.workflow.patient import load_patient
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(BENCH))
@@ -26,7 +24,7 @@ def controls(case, work):
     truth = truth_of(case.name)
     names = list(truth["frames"]["paper"])
     patient = load_patient(work / f"{case.name}-narrow")
-    viewer = viewer_for(patient, read_points(case / "points.mrk.json").by_name())
+    viewer = patient.session(case / "points.mrk.json").viewer
     for label, omega in (("no collapse, planned view", 0.0), ("mean collapse, planned view", 1.0)):
         blind = Estimate(np.array([omega]), patient.estimator.sampling.view.world_to_camera())
         yield label, [[viewer.record(name, blind) for name in names]]

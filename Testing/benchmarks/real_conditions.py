@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from common import BENCH, SHARED, truth_of
 
-from LungReconLib.anatomy.markups import read_points
+from LungReconLib.api.patient import load_patient
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.roles import is_lung
@@ -19,8 +19,6 @@ from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.lens import ray_through
 from LungReconLib.scope.optics import scope_for
 from LungReconLib.scope.pictures import pictures_in, read_frame, read_mask
-from LungReconLib.workflow.estimation import viewer_for
-from LungReconLib.workflow.patient import load_patient
 
 sys.path.append(str(BENCH))
 import score
@@ -72,7 +70,7 @@ def landmarks_in(truth, name, scope, mask, rng):
 
 def errors(case, row, work):
     truth, patient, rng = truth_of(case.name), load_patient(work / f"{case.name}-wide"), np.random.default_rng(0)
-    viewer, estimator = viewer_for(patient, read_points(case / "points.mrk.json").by_name()), patient.estimator
+    viewer, estimator = patient.session(case / "points.mrk.json").viewer, patient.estimator
     scope, records = patient.optics, []
     radius = min(truth["field_radius"], np.hypot(scope.width, scope.height) / 2)
     degrees = 2 * np.degrees(np.arctan(ray_through(scope, scope.matrix[:2, 2] + [radius, 0])[0]))

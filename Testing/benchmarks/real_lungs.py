@@ -10,6 +10,8 @@ import numpy as np
 import SimpleITK as sitk
 from common import SHARED
 
+from LungReconLib.api.planning import LungFiles, plan_for
+from LungReconLib.api.training import trained
 from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.mesh import joined
@@ -18,8 +20,6 @@ from LungReconLib.core.roles import COLOURS, SIDES, lateral
 from LungReconLib.core.settings import Settings
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.lens import pinhole_for
-from LungReconLib.workflow.planning import LungFiles, plan_for
-from LungReconLib.workflow.training import trained
 
 FILES = SHARED / "real-files"
 LUNA = {4: "upper", 5: "middle", 6: "lower", 7: "upper", 8: "lower", **dict.fromkeys(range(512, 521), "airways")}
@@ -39,7 +39,7 @@ def segmentations():
 
 
 def picture(plan, amount):
-    structures, centre = plan.followers.structures(), plan.lung.mask().centroid()
+    structures, centre = plan.deformable.structures(), plan.lung.mask().centroid()
     view = View(centre + np.array([800 * lateral(plan.lung.side), 250, 0]), centre, np.array([0, 0, 1.0]))
     mesh = joined(x.collapsed(np.array([amount])) for x in structures)
     colours = np.repeat([COLOURS[x.role] for x in structures], [len(x.mesh.vertices) for x in structures], axis=0)

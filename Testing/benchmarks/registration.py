@@ -16,8 +16,8 @@ from scipy.spatial.distance import cdist
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.markups import Points, read_points, write_points
 from LungReconLib.anatomy.transforms import read_transform, write_transform
+from LungReconLib.api.registration import PairFiles, register
 from LungReconLib.core.geometry import transformed
-from LungReconLib.workflow.registration import PairFiles, register
 
 LABELS = {"right": {1: 4, 2: 5, 3: 6}, "left": {1: 7, 3: 8}}  # the truth's lobe numbers, and the files' labels
 

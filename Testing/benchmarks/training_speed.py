@@ -21,8 +21,8 @@ def make_plain():
     from skimage import measure, morphology
     from support.vtk_silhouettes import VtkSilhouettes
 
+    from LungReconLib.baseline import contours
     from LungReconLib.networks.training import Machine
-    from LungReconLib.rendering import contours
 
     renderers = []
 
@@ -45,8 +45,8 @@ def pictures(patient):
     import cv2
     from support.vtk_silhouettes import VtkSilhouettes
 
+    from LungReconLib.api.patient import load_patient
     from LungReconLib.rendering.raster import silhouettes
-    from LungReconLib.workflow.patient import load_patient
 
     estimator = load_patient(patient).estimator
     mesh, displacement, sampling = estimator.collapse.surfaces.mesh, estimator.collapse.modes[0], estimator.sampling

@@ -15,14 +15,13 @@ import numpy as np
 from common import BENCH, LUNGRECON, SHARED, timed, truth_of
 from PIL import Image
 
+from LungReconLib.api.annotations import Annotations
+from LungReconLib.api.patient import load_patient
+from LungReconLib.api.pinning import TissuePin
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.roles import Click, is_lung
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.video import Video, video_writer
-from LungReconLib.workflow.hints import Hints
-from LungReconLib.workflow.marking import Marking
-from LungReconLib.workflow.patient import load_patient
-from LungReconLib.workflow.videos import Course, followed
 
 CASE = "case-07"
 SWEEP = BENCH / "cases" / CASE / "sweep/sweep.mp4"
@@ -42,7 +41,7 @@ def speed(folder):
         footage = Footage(write(folder / "a.mp4", (x.picture for x in Video(folder / "case/sweep.mp4").frames()), size))
         decoding = timed(sum, (1 for _ in footage.video.frames()))[1]
         for name, live in (("warming up", True), ("live", True), ("sweep", False))[size[0] > 960 :]:
-            seconds = timed(list, followed(patient.estimator, footage, Hints({}, {}), patient.optics, Course(live)))[1]
+            seconds = timed(list, patient.session().track(footage, Annotations(), live))[1]
             rate = len(footage.names) / seconds
             print(f"{size} {name}: {rate:.0f} frames a second, {seconds / decoding:.0f} times the time of decoding")
 
@@ -92,10 +91,10 @@ def repeated(path, rounds):
 
 
 def footage(_, folder):
+    from LungReconLib.api.outlining import Prompts, outline
     from LungReconLib.networks.pretrained import Pretrained
     from LungReconLib.perception.clicks import Clicker
     from LungReconLib.perception.segments import Parsed
-    from LungReconLib.workflow.outlining import Prompts, outline
 
     frames = [x.picture for x in Video(SHARED / "real-files/liver-clip/endo.mp4").frames()]
     there_and_back, last = [*frames, *frames[-2::-1]], len(frames) - 1
@@ -119,7 +118,7 @@ def footage(_, folder):
     )
     sheet = {n: there_and_back[n].copy() for n in (0, 125, last, 2 * last)}
     for pixel in np.array([(800, 250), (430, 520), (620, 330), (950, 400), (850, 620)], float):
-        marking, hidden = Marking(frames[0], pixel, ""), 0
+        marking, hidden = TissuePin(frames[0], pixel, ""), 0
         for n, frame in enumerate(there_and_back):
             marking.follow(frame) if n else None
             hidden += marking.pixel is None

@@ -53,7 +53,7 @@ def test_the_demo_leaves_a_folder_in_use_alone(lungrecon, tmp_path):
 def test_help_and_light_commands_load_no_heavy_library():
     code = (
         "import sys, LungReconLib.cli.main; assert not {'numpy', 'tqdm'} & set(sys.modules);"
-        "import LungReconLib.workflow.cohorts, LungReconLib.workflow.inspection;"
+        "import LungReconLib.api.cohorts, LungReconLib.api.inspection;"
         "print(*{'torch', 'numba', 'slicer', 'vtkmodules', 'cv2', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.strip() == ""

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from LungReconLib.api.planning import plan_of
 from LungReconLib.core.geometry import transformed
+from LungReconLib.deformation.chest import Chest
+from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import evidence_from
 from LungReconLib.estimation.fit import Fit
 from LungReconLib.estimation.rejection import advice_for
 from LungReconLib.networks.prediction import Prediction, probabilities_of
+from LungReconLib.planning.ports import Port
 from LungReconLib.scope.calibration import read_view
 from LungReconLib.scope.canvas import CANVAS, Picture, on_grid
 from LungReconLib.scope.lens import spanning
-from LungReconLib.shape.chest import Chest
-from LungReconLib.shape.ports import Port
-from LungReconLib.shape.thorax import Thorax
 from LungReconLib.simulation.patient_scenes import patient_pictures
-from LungReconLib.workflow.planning import plan_of
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import skimage.data
 import torch
 from torch.nn import functional
 
+from LungReconLib.api.pretraining import pretrain
 from LungReconLib.core.errors import InputError
 from LungReconLib.networks import pretraining
 from LungReconLib.networks.backbone import MobileNetV4
@@ -22,7 +23,6 @@ from LungReconLib.scope.canvas import CANVAS, Picture, on_canvas, on_grid
 from LungReconLib.scope.lens import spanning
 from LungReconLib.scope.pictures import read_frame, read_mask
 from LungReconLib.simulation.dataset import synthetic_pictures
-from LungReconLib.workflow.pretraining import pretrain
 
 
 @pytest.fixture(scope="module")

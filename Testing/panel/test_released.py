@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from LungReconLib.api.patient import load_patient
 from LungReconLib.scope.calibration import read_scope, read_view
-from LungReconLib.workflow.patient import load_patient, save_patient
 
 ROOT, RELEASE = Path(__file__).parents[2], "404511a"
 
@@ -39,7 +39,7 @@ def test_a_released_patient_keeps_all_but_what_it_learned(released, case, deskto
     assert patient.estimator.ports[0].view.position == pytest.approx(read_view(case / "view.json").position, abs=0.01)
 
     caplog.clear()
-    save_patient(tmp_path / "again", patient)
+    patient.save(tmp_path / "again")
     assert load_patient(tmp_path / "again").estimator.calibration == patient.estimator.calibration
     assert not caplog.text
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "again") as new:

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support.vtk_silhouettes import VtkSilhouettes
 
+from LungReconLib.baseline.contours import Sampling, simulate
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.mesh import Mesh, joined, sphere
 from LungReconLib.core.progress import silent
-from LungReconLib.rendering.contours import Sampling, simulate
 from LungReconLib.rendering.raster import rasterize, silhouettes
 
 PINHOLE = Scope(180, 120, np.array([[90.0, 0, 96.3], [0, 105, 55.1], [0, 0, 1]]))

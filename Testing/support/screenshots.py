@@ -11,9 +11,9 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 sys.path[0] = str(Path(__file__).parents[1])
 from support.desktop import Desktop  # noqa: E402
 
-from LungReconLib.anatomy.phantom import Phantom  # noqa: E402
-from LungReconLib.workflow.phantoms import SCOPE as SCOPE_LENS  # noqa: E402
-from LungReconLib.workflow.phantoms import write_sweep  # noqa: E402
+from LungReconLib.simulation.phantom import Phantom  # noqa: E402
+from LungReconLib.simulation.phantom_files import SCOPE as SCOPE_LENS  # noqa: E402
+from LungReconLib.simulation.phantom_files import write_sweep  # noqa: E402
 
 PANEL, SCOPE, FREE, SLICE = (440, 860), (860, 580), (430, 580), (430, 280)
 

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from LungReconLib.api.pinning import TissuePin
 from LungReconLib.core.camera import View, positions_of
 from LungReconLib.core.geometry import affine, transformed
-from LungReconLib.estimation.rig import pivot_of
+from LungReconLib.estimation.multi_view import pivot_of
 from LungReconLib.perception.propagation import MaskPropagator
 from LungReconLib.scope.video import Video
+from LungReconLib.simulation.phantom_files import sweep_poses
 from LungReconLib.tracking import patches
 from LungReconLib.tracking.bundle import Sightings, adjust
-from LungReconLib.workflow.marking import Marking
-from LungReconLib.workflow.phantoms import sweep_poses
 
 RNG = np.random.default_rng(0)
 GRAIN = sum(cv2.GaussianBlur(RNG.normal(0, size, (1600, 1600)), (0, 0), size) for size in (1.5, 3, 7, 16))
@@ -96,7 +96,7 @@ def test_the_port_is_where_the_shafts_meet(angle):
 
 def test_a_pin_stays_on_its_tissue_as_the_scope_moves_in_and_a_cautery_covers_it():
     place, (frame, warp) = np.array([830.0, 770, 1]), shot()
-    marking, misses = Marking(frame, warp @ place, ""), []
+    marking, misses = TissuePin(frame, warp @ place, ""), []
     for n in range(1, 60):
         frame, warp = shot(0.4 * n, 1.025**n, (-n, 0.5 * n))
         tip = np.rint(warp @ place + max(40 - n, 0) * np.array([5, 3])).astype(int)
@@ -107,7 +107,7 @@ def test_a_pin_stays_on_its_tissue_as_the_scope_moves_in_and_a_cautery_covers_it
 
 def test_a_pin_is_hidden_on_other_tissue_and_found_again():
     place, (frame, warp) = np.array([830.0, 770, 1]), shot()
-    marking = Marking(frame, warp @ place, "")
+    marking = TissuePin(frame, warp @ place, "")
     for _ in range(6):
         marking.follow(frame[::-1].copy())
         assert marking.pixel is None
@@ -129,7 +129,7 @@ def test_an_outline_flows_with_the_tissue():
 
 def test_a_pin_on_real_tissue_comes_back(shared):
     frames = [x.picture for x in Video(shared / "real-files/liver-clip/endo.mp4").frames(longest=800) if x.index < 60]
-    marking = Marking(frames[0], start := np.array([290.0, 330]), "")
+    marking = TissuePin(frames[0], start := np.array([290.0, 330]), "")
     for frame in (*frames[1:], *frames[-2::-1]):
         marking.follow(frame)
     assert marking.pixel == pytest.approx(start, abs=2)

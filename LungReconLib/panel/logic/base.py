@@ -1,7 +1,6 @@
 """Running jobs, and installing what they need."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from LungReconLib.client import packages
@@ -13,7 +12,6 @@ from LungReconLib.panel.steps.base import require
 from LungReconLib.panel.steps.preparation import Steps
 
 Callback = Callable[[Job], None] | None
-PathLike = str | Path
 
 
 class BaseLogic:
@@ -34,7 +32,7 @@ class BaseLogic:
 
     def wait(self) -> None:
         """Until every job has ended and the models are up to date."""
-        self._run("Reading the segmentation", self.session.upkeep.everything(), None)
+        self._run("Reading the segmentation", self.session.derived.everything(), None)
 
     def show_layout(self, number: int) -> None:
         desktop.show_layout(number)

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.client.jobs import Job
+from LungReconLib.core.files import PathLike
 from LungReconLib.core.roles import CLICK_LABELS
 from LungReconLib.panel import desktop, landmarks
-from LungReconLib.panel.logic.base import BaseLogic, Callback, PathLike
+from LungReconLib.panel.logic.base import BaseLogic, Callback
 from LungReconLib.panel.steps.base import Source, require
 from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FRAME_LAYOUT

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.files import PathLike
 from LungReconLib.core.measures import nearest_pleura
-from LungReconLib.panel.logic.base import BaseLogic, Callback, PathLike
+from LungReconLib.panel.logic.base import BaseLogic, Callback
 from LungReconLib.panel.status import ADJUSTMENTS
 from LungReconLib.panel.steps.base import Source, require
 from LungReconLib.scene.layouts import VIEWS_LAYOUT

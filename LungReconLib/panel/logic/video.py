@@ -4,7 +4,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from LungReconLib.panel.logic.base import BaseLogic, Callback, PathLike
+from LungReconLib.core.files import PathLike
+from LungReconLib.panel.logic.base import BaseLogic, Callback
 from LungReconLib.panel.steps.base import require
 from LungReconLib.scene import nodes
 from LungReconLib.scene.nodes import Node

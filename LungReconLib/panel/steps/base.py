@@ -21,11 +21,11 @@ def is_path(source: Source) -> TypeGuard[str | Path]:
 
 class BaseSteps:
     def __init__(self, session: Session) -> None:
-        self.session, self.store, self.status, self.upkeep = session, session.store, session.status, session.upkeep
+        self.session, self.store, self.status, self.derived = session, session.store, session.status, session.derived
 
     def _ready(self) -> Work:
         require(self.status.why_no_worker())
-        yield from self.upkeep.everything()
+        yield from self.derived.everything()
 
     def _patient_file(self) -> Path:
-        return self.upkeep.stored_file("patient", self.store.state.trained["key"])
+        return self.derived.stored_file("patient", self.store.state.trained["key"])

@@ -78,7 +78,7 @@ class OutlineSteps(BaseSteps):
 
     def outlined_file(self) -> Path | None:
         key = self.store.state.outlined.get("key")
-        return self.upkeep.stored_file("outlined frames", key) if key else None
+        return self.derived.stored_file("outlined frames", key) if key else None
 
     def get_models(self, folder: Path | None) -> Work:
         """From the folder, or from where they were before. Asks before it installs or downloads anything."""
@@ -161,7 +161,7 @@ class OutlineSteps(BaseSteps):
 
     def with_outline(self, frame: Array, mask: Path | Array) -> Work:
         """A file of the frames that have been learned from and this one, and how many they are."""
-        output = self.session.workspace() / f"outlined frames-{key_of(str(self.upkeep.new_folder()))}"
+        output = self.session.workspace() / f"outlined frames-{key_of(str(self.derived.new_folder()))}"
         arguments = {"outlined": self.outlined_file(), "frame": frame, "mask": mask, "output": output}
         return output, (yield Request("remember", arguments))
 

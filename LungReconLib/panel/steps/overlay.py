@@ -8,6 +8,7 @@ import numpy as np
 import slicer
 
 from LungReconLib.client.jobs import Request, Work
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.files import replacing, unused_name
@@ -63,7 +64,7 @@ class OverlaySteps(OutlineSteps):
             None if by_hand else store.state.trained["key"],
         )
         try:
-            yield from self.upkeep.shape_overlay()
+            yield from self.derived.shape_overlay()
         except BaseException:
             store.state.overlay = {}
             raise
@@ -84,7 +85,7 @@ class OverlaySteps(OutlineSteps):
             "plan": plan_key,
             "patient": patient,
         }
-        overlay |= {part: found[part] for part in ("rim", "in_front", "pin", "seen") if part in found}
+        overlay |= {part: found[part] for part in ("rim", "in_front", "pin", "seen", "scope") if part in found}
         overlay |= {"refusal": result.reason} if isinstance(result, Refusal) else overlay_of(result)
         store.state.overlay, store.state.showing = overlay, "overlay"
 
@@ -109,10 +110,11 @@ class OverlaySteps(OutlineSteps):
         frame = self.store.get("frame")
         require(None if frame else "The frame has been deleted from the scene. Estimate it again.")
         return {
-            "lung": (yield from self.upkeep.lung_files()),
-            "patient": self.upkeep.overlays_patient(),
+            "lung": (yield from self.derived.lung_files()),
+            "patient": self.derived.overlays_patient(),
             "frame": nodes.frame_of(frame),
-            "optics": self.status.optics,
+            # The frame's own lens, which has followed any zoom.
+            "optics": Scope.from_json(own) if (own := self.store.state.overlay.get("scope")) else self.status.optics,
         }
 
     def keep_example(self, folder: Path) -> Work:
@@ -152,8 +154,9 @@ class OverlaySteps(OutlineSteps):
         result, structures = self._result(), [(models.structure(node), node) for node in models.nodes()]
         with replacing(folder := self._export_folder(parent, name)) as aside:
             aside.mkdir()
-            picture = self.store.get("undistorted frame") if isinstance(result, Refusal) else None
-            arguments |= {"name": name, "result": result, "shown": nodes.frame_of(picture) if picture else None}
+            if isinstance(result, Refusal) and (picture := self.store.get("undistorted frame")):
+                arguments["frame"] = nodes.frame_of(picture)  # which shows what was seen
+            arguments |= {"name": name, "outcome": result, "in_front": self.store.state.overlay.get("in_front", [])}
             yield Request("export", {**arguments, **self._about(), "folder": aside})
             if isinstance(result, Estimate):
                 shown = [

@@ -40,14 +40,14 @@ class Steps(VideoSteps):
         state = self.store.state
         state.side, state.label = state.side if adding else side or "", state.label if label is None else label
         self.session.changed()
-        yield from self.upkeep.everything()
+        yield from self.derived.everything()
         return state.found
 
     def _loaded(self, paths: Sequence[Path]) -> Work:
         if not paths:
             return []
         require(self.status.why_no_worker())
-        folder, loaded = self.upkeep.new_folder(), []
+        folder, loaded = self.derived.new_folder(), []
         for file in (yield Request("for_slicer", {"paths": paths, "folder": folder})):
             loaded.append(node := desktop.load_segmentation(file))
             if file.is_relative_to(folder):  # or Slicer would offer to save it there
@@ -86,13 +86,13 @@ class Steps(VideoSteps):
         charts.show_model(self.store, about["variance"], report)
         show_charts(self.store.scene, self.store.get("variance chart"), self.store.get("fit table"))
         self.session.changed()
-        yield from self.upkeep.everything()
+        yield from self.derived.everything()
         return report or about
 
     def build_model(self, cohort: Path | None, pairs: Sequence[tuple[Node, Node, bool]], side: str | None) -> Work:
         yield from self._ready()
         require(None if side else self.status.why_not_build())
-        folder, exported = self.upkeep.new_folder(), dict[str, Any]()
+        folder, exported = self.derived.new_folder(), dict[str, Any]()
         for n, (ct, cbct, aligned) in enumerate(pairs):
             files = {"ct": folder / f"ct-{n}", "cbct": folder / f"cbct-{n}"}
             for node, path in zip((ct, cbct), files.values()):
@@ -115,7 +115,7 @@ class Steps(VideoSteps):
         require(
             "That is the patient's CT. Choose the cone-beam CT." if source in self.store.nodes("segmentation") else None
         )
-        node, folder = scan[0], self.upkeep.new_folder() / "segments"
+        node, folder = scan[0], self.derived.new_folder() / "segments"
         yield from Inputs(segments_of(scan)).export(folder)
         packed = yield Request("pack", {"folder": folder})
         self.store.keep_file("cone beam", "LungRecon cone-beam CT", packed)
@@ -123,7 +123,7 @@ class Steps(VideoSteps):
         self.store.state.cone_beam = {"name": node.GetName(), "aligned": aligned, "key": key_of(str(packed))}
         shutil.rmtree(folder.parent)
         self.session.changed()
-        yield from self.upkeep.everything()
+        yield from self.derived.everything()
         require(self.status.why_no_plan())
 
     def evaluate(self, cohort: Path, side: str | None, settings: Settings, report: Path) -> Work:
@@ -154,14 +154,14 @@ class Steps(VideoSteps):
 
     def set_view_file(self, path: Path) -> Work:
         yield from self._ready()
-        self.upkeep.set_view((yield Request("read_view", {"path": path})), own=True)
+        self.derived.set_view((yield Request("read_view", {"path": path})), own=True)
         self.session.changed()
 
     def train(self, examples: Path | None, settings: Settings) -> Work:
         yield from self._ready()
-        lung = None if self.status.why_not_train() else (yield from self.upkeep.lung_files())
+        lung = None if self.status.why_not_train() else (yield from self.derived.lung_files())
         require(self.status.why_not_train())
-        status, state, output = self.status, self.store.state, self.upkeep.new_folder() / "patient"
+        status, state, output = self.status, self.store.state, self.derived.new_folder() / "patient"
         record = {"for": status.training_key, "anatomy": state.anatomy}
         confirmed = state.view["confirmed"]
         views = [View.from_json(x) for x in (*state.more_views, *[confirmed] * (confirmed not in state.more_views))]
@@ -181,4 +181,4 @@ class Steps(VideoSteps):
         self.session.jobs.add(Job("Getting ready to estimate", self._load_patient(), automatic=True))
 
     def _load_patient(self) -> Work:
-        yield Request("load_patient", {"lung": (yield from self.upkeep.lung_files()), "path": self._patient_file()})
+        yield Request("load_patient", {"lung": (yield from self.derived.lung_files()), "path": self._patient_file()})

@@ -108,7 +108,7 @@ class VideoSteps(OverlaySteps):
         source.due, arrived, state = False, source.arrived, self.store.state
         pixels: Any = None if source.path else nodes.frame_of(source.node)
         using, keys = self._using(why), (self.status.overlay_key, self.status.plan_key)
-        shown: dict[str, Any] = {"lung": None if using["why"] else (yield from self.upkeep.lung_files())}
+        shown: dict[str, Any] = {"lung": None if using["why"] else (yield from self.derived.lung_files())}
         shaped = "regions" in state.overlay and state.overlay["patient"] == state.trained.get("key")
         shown |= {
             "margins_mm": state.margins.get("mm", {}),
@@ -129,7 +129,7 @@ class VideoSteps(OverlaySteps):
             return
         self.take(found, pixels, name, *keys, state.trained.get("key"))
         if "moves" in found:  # without a pause, in which a half-moved lung would be drawn
-            list(self.upkeep.take_shape(found))
+            list(self.derived.take_shape(found))
         elif "regions" in found:
             state.overlay["regions"] = found["regions"]
         if source.path is None and not why and time.monotonic() - arrived > MOST_AGE_S:
@@ -163,7 +163,7 @@ class VideoSteps(OverlaySteps):
         require(
             self.status.why_not_estimate() or (None if source.resection_at is None else "The resection has started.")
         )
-        arguments = {"key": source.key, "lung": (yield from self.upkeep.lung_files()), "patient": self._patient_file()}
+        arguments = {"key": source.key, "lung": (yield from self.derived.lung_files()), "patient": self._patient_file()}
         yield Request("pin", {**arguments, "margins_mm": self.session.display.margins_mm()})
         if source.path:
             yield from self.show(source, source.index)
@@ -176,7 +176,7 @@ class VideoSteps(OverlaySteps):
         arguments: dict[str, Any] = {
             "key": source.key,
             "using": self._using(),
-            "lung": (yield from self.upkeep.lung_files()),
+            "lung": (yield from self.derived.lung_files()),
         }
         with replacing(folder := self._export_folder(parent, source.name)) as aside:
             arguments |= {"about": self._about(), "resection_at": source.resection_at, "folder": aside}

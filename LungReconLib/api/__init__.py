@@ -1,0 +1,1 @@
+"""What the user can do. Every front end calls this."""

@@ -1,0 +1,55 @@
+"""What the user has said of some frames: masks and landmarks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.landmark import Landmark
+from LungReconLib.core.progress import even_share
+from LungReconLib.estimation.tracking_segment import InputFrame
+from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.landmarks import read_landmarks
+from LungReconLib.scope.pictures import read_mask
+from LungReconLib.scope.video import Video, VideoFrame, frame_name
+
+_MOST_OUTLINED = 32  # that fine-tuning takes
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """By the frames' names."""
+
+    masks: Mapping[str, Path] = field(default_factory=dict)
+    landmarks: Mapping[str, Sequence[Landmark]] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, footage: Footage, masks: Path | None, landmarks: Path | None) -> "Annotations":
+        marks = read_landmarks(landmarks) if landmarks else {}
+        if footage.video:
+            marks = {footage.named(name): found for name, found in marks.items()}
+        if landmarks and not marks.keys() & set(footage.names):
+            raise InputError(f"{landmarks}: names none of these frames. The first is {footage.names[0]!r}.")
+        return cls(footage.masks_in(masks), marks)
+
+    def mask(self, name: str, frame: Array) -> Array | None:
+        return read_mask(self.masks[name], frame) if name in self.masks else None
+
+    def outlined(self, footage: Footage) -> Iterator[tuple[Array, Path]]:
+        return (
+            (frame, self.masks[name]) for name, frame in footage.frames(even_share(list(self.masks), _MOST_OUTLINED))
+        )
+
+    def input_frame(self, video: Video, shrunk: VideoFrame) -> InputFrame:
+        """With its mask and its landmarks shrunk as it is."""
+        name, size, mask = frame_name(shrunk.index), shrunk.picture.shape[1::-1], None
+        if name in self.masks:
+            whole = read_mask(self.masks[name], video.frame(shrunk.index))
+            mask = cv2.resize(whole, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        scale = np.divide(size, (video.width, video.height))
+        landmarks = [replace(x, pixel=(x.pixel + 0.5) * scale - 0.5) for x in self.landmarks.get(name, ())]
+        return InputFrame(shrunk.index, shrunk.seconds, shrunk.picture, mask, landmarks)

@@ -1,0 +1,88 @@
+"""A trained patient."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from LungReconLib.anatomy.markups import read_points
+from LungReconLib.api.arguments import as_scope
+from LungReconLib.api.registration import check_points
+from LungReconLib.api.session import Session
+from LungReconLib.api.viewer import Viewer
+from LungReconLib.core.camera import Scope
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import PathLike
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.progress import Progress, silent
+from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM
+from LungReconLib.deformation.meshes import DeformableMeshes
+from LungReconLib.storage.archive import is_archive
+from LungReconLib.storage.outputs import writing
+from LungReconLib.storage.patient import PatientData, read_patient, write_patient
+
+is_patient = partial(is_archive, kind="patient")
+
+
+@dataclass(frozen=True, repr=False)
+class Patient(PatientData):
+    """One lung, with all that was learned of it before surgery. `train` and `load_patient` make it."""
+
+    def __repr__(self) -> str:
+        return f"<Patient {self.label!r}, {self.side} lung>"
+
+    @cached_property
+    def deformable(self) -> DeformableMeshes:
+        return DeformableMeshes(self.meshes, self.estimator.collapse)
+
+    def save(self, path: PathLike) -> None:
+        """Writes the file that the command line reads. It replaces an earlier patient there, and no other file."""
+        with writing({Path(path): is_patient}) as (file,):
+            write_patient(file, self)
+
+    def session(
+        self,
+        points: PathLike | Mapping[str, ArrayLike] | None = None,
+        scope: PathLike | Scope | None = None,
+        margin: float = MARGIN_MM,
+        progress: Progress = silent,
+    ) -> Session:
+        """Starts estimating frames of one operation.
+
+        Args:
+            points: Points of the CT that are to follow the lung: a markups file, or positions in RAS by name.
+            scope: A calibration, in place of the one that the patient was trained with.
+            margin: In mm. A nodule whose 95% confidence region is wider is not drawn.
+            progress: Is called with each step of any long work.
+        """
+        if not 0 <= margin <= MOST_MARGIN_MM:
+            raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
+        collapse, nodules = self.estimator.collapse, self.nodule_centres
+        margins, named = dict.fromkeys(nodules, margin), {} if points is None else self._named(points)
+        viewer = Viewer(self.label, self.side, collapse, self.deformable.structures, nodules, named, margins)
+        return Session(self.estimator, viewer, self.optics if scope is None else as_scope(scope), progress)
+
+    def _named(self, points: PathLike | Mapping[str, ArrayLike]) -> dict[str, Array]:
+        if isinstance(points, Mapping):
+            named = {name: np.asarray(position, float) for name, position in points.items()}
+            if not all(x.shape == (3,) and np.isfinite(x).all() for x in named.values()):
+                raise InputError("each point must be three finite numbers, in the CT's RAS.")
+        else:
+            named = read_points(Path(points)).by_name()
+        if named:
+            source = "points" if isinstance(points, Mapping) else points
+            check_points(source, np.array(list(named.values())), self.estimator.collapse.labels)
+        return named
+
+
+def load_patient(path: PathLike, progress: Progress = silent) -> Patient:
+    """Opens a patient that `train`, `Patient.save` or the panel wrote.
+
+    Args:
+        path: Its file. If an earlier version wrote it, what it had learned is learned again, with a logged notice.
+        progress: Is called with each step of that.
+    """
+    return Patient(**vars(read_patient(Path(path), progress)))

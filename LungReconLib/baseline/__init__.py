@@ -1,0 +1,1 @@
+"""The published method of Oya, Nakao and Matsuda, as we read it."""

@@ -1,0 +1,1 @@
+"""How a lung collapses: the statistical shape model, mechanics, the prior and the chest wall."""

@@ -1,0 +1,208 @@
+"""Fitting the thorax to a tissue map: to its keyframes' edges, and to its points on the lung and on the wall.
+
+Tracking has fixed the cameras to each other and to the points, so they are one rigid rig. Its unknowns are those of
+one picture, for its mean camera, and then its size, which the ribs give.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from LungReconLib.core.camera import positions_of, rolled
+from LungReconLib.core.geometry import Array, affine, transformed, unit
+from LungReconLib.core.roles import WALL
+from LungReconLib.deformation.thorax import Thorax
+from LungReconLib.estimation.comparison import smooth_normals
+from LungReconLib.estimation.fit import TWISTS, Fit, Hypothesis, pose_with_jacobian, stepped, twists_of
+from LungReconLib.estimation.residuals import Drawn, Residuals, chest_residuals, robust
+from LungReconLib.networks.pose_regressor import Proposal
+from LungReconLib.planning.ports import Port
+from LungReconLib.tracking.tissue_map import TissueMap
+
+_SIZE_SPREAD = 0.5  # of the log of the rig's size
+_VIEWS_WORTH = 0.7  # n views of the same edges are worth n to this power
+_ALIKE_MM = (11.0, 16.0)  # within which the surface's errors are alike: on the lung, and on the wall
+_SURFACE_MM = (0.6, 1.0)
+_MOST_POINTS, _FAR_MM = 450, 5.0
+_PIVOT_MM, _PIVOT_SPREAD_MM, _PIVOT_WANDER_MM = 10.0, 12.0, 1.0  # outside the pleura, in the thickness of the wall
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    fit: Fit
+    roll: float  # of its evidence, from the scope
+    proposals: Sequence[Proposal]
+    planned: bool  # it looks like one of the planned views
+    from_user: bool  # with a mask or landmarks
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a tissue map lies in the CT, and the thorax's shape."""
+
+    port: Port
+    world_to_map: Array  # rigid, to the map in millimetres
+    mm: float  # per unit of the map
+    weights: Array
+
+    def pose_of(self, in_map: Array) -> Array:
+        return in_mm(in_map, self.mm) @ self.world_to_map
+
+
+def in_mm(pose: Array, mm: float) -> Array:
+    return affine(pose[:3, :3], mm * pose[:3, 3])
+
+
+@dataclass(frozen=True)
+class _Points:
+    """Those that one view is to explain, in its camera's frame and the map's units."""
+
+    positions: Array
+    on_wall: Array
+    spreads: Array
+    counts: Array
+
+
+class MultiViewFit:
+    def __init__(self, thorax: Thorax, tissue: TissueMap, keyframes: Mapping[int, Keyframe]) -> None:
+        """A copy of the map as it is now."""
+        self.thorax, self.keyframes, self._mm = thorax, list(keyframes.values()), tissue.mm
+        self.size = 7 + thorax.unknowns
+        views = [tissue.keyframes[index] for index in keyframes]
+        poses = np.array([rolled(x.roll) @ view.pose for x, view in zip(self.keyframes, views)])
+        turn = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
+        self._middle = affine(turn, -turn @ positions_of(poses).mean(axis=0))
+        self._relative = poses @ np.linalg.inv(self._middle)
+        self._worth = len(views) ** (_VIEWS_WORTH - 1)
+        self.edge_length = self._worth * sum(x.fit.edges.seen.lengths.sum() for x in self.keyframes)
+
+        # Each point goes to the view that shows it nearest its middle.
+        off_axis = np.full((len(views), len(tissue.used)), np.inf)
+        for row, view in zip(off_axis, views):
+            row[view.points] = np.linalg.norm(view.rays, axis=1)
+        points = np.flatnonzero(tissue.used & tissue.settled & np.isfinite(off_axis).any(axis=0))
+        on_wall, owners = tissue.on_wall[points], off_axis[:, points].argmin(axis=0)
+        # The wall is taken at the middle of its sway.
+        positions = tissue.positions[points] + on_wall[:, None] * np.mean([x.shift for x in views], axis=0)
+        crowds = KDTree(positions).query_ball_point(
+            positions, np.take(_ALIKE_MM, on_wall) / self._mm, return_length=True
+        )
+        kept = np.sort(np.argsort(crowds * (0.05 + points * 0.618 % 1))[:_MOST_POINTS])  # crowds are thinned
+        crowds = KDTree(positions[kept]).query_ball_point(
+            positions, np.take(_ALIKE_MM, on_wall) / self._mm, return_length=True
+        )
+        self.points, self._points = len(kept), []
+        for n, pose in enumerate(poses):
+            own = kept[owners[kept] == n]
+            spreads = self._mm**2 * pose[:3, :3] @ tissue.spreads[points[own]] @ pose[:3, :3].T
+            self._points.append(_Points(transformed(pose, positions[own]), on_wall[own], spreads, 1 / crowds[own]))
+        self._tissue_cameras = np.array([view.pose for view in tissue.keyframes.values()])
+        self._tissue_shifts = np.array([view.shift for view in tissue.keyframes.values()])
+        self._pivots: dict[float, Array | None] = {}
+
+    def unknowns_for(self, placement: Placement) -> Array:
+        port = placement.port
+        numbers = port.view.numbers_for(placement.pose_of(self._middle)) / port.spread
+        return np.concatenate([numbers, placement.weights, [np.log(placement.mm / self._mm) / _SIZE_SPREAD]])
+
+    def placement(self, port: Port, unknowns: Array) -> Placement:
+        mm = float(self._mm * np.exp(_SIZE_SPREAD * unknowns[-1]))
+        return Placement(
+            port, np.linalg.inv(in_mm(self._middle, mm)) @ port.poses(unknowns[None, :6])[0], mm, unknowns[6:-1]
+        )
+
+    def poses(self, hypothesis: Hypothesis) -> list[Array]:
+        """Of the keyframes' evidence."""
+        mm = self.placement(hypothesis.port, hypothesis.unknowns).mm
+        return [in_mm(relative, mm) @ hypothesis.pose for relative in self._relative]
+
+    def change(self, port: Port, unknowns: Array) -> Array:
+        """How the unknowns move the placement: a small turn and move of the map, the log of its size, its weights."""
+        placement, (middle, jacobian) = self.placement(port, unknowns), pose_with_jacobian(port, unknowns)
+        back = np.linalg.inv(in_mm(self._middle, placement.mm))
+        change = np.zeros((7 + self.thorax.components, self.size))
+        change[:6, :6] = twists_of(back @ middle, back @ jacobian)
+        change[3:6, -1], change[6, -1] = _SIZE_SPREAD * back[:3, 3], _SIZE_SPREAD
+        change[7:, 6 : 6 + self.thorax.components] = np.eye(self.thorax.components)
+        return change
+
+    def step(self, port: Port, unknowns: Array, noise_scale: float, scale: int = 1) -> Hypothesis:
+        size, (middle, jacobian) = self.size, pose_with_jacobian(port, unknowns)
+        mesh, mm = self.thorax.shaped(unknowns[6:-1]), self._mm * np.exp(_SIZE_SPREAD * unknowns[-1])
+        all_rows, all_residuals, cost, lost, far = [], [], 0.0, [], 0.0
+        for n, (keyframe, relative, points) in enumerate(zip(self.keyframes, self._relative, self._points)):
+            relative, fit = in_mm(relative, mm), keyframe.fit
+            drawn = fit.drawn(mesh, relative @ middle, TWISTS @ relative @ middle, scale, size)
+            edges, surface = (
+                fit.edges(drawn, noise_scale),
+                _point_residuals(drawn, points, mm, noise_scale * mm / self._mm),
+            )
+            terms = [(edges, self._worth), (surface, 1.0)]
+            terms += [(fit.landmarks(drawn, unknowns, noise_scale), 1.0)] if fit.landmarks else []
+            terms += [(chest_residuals(drawn), 1.0)] if n == 0 else []
+            rows = np.concatenate([term.rows * np.float32(worth**0.5) for term, worth in terms], dtype=float)
+            rows[:, -1] += rows[:, 3:6] @ (_SIZE_SPREAD * relative[:3, 3])
+            rows[:, :6] = rows[:, :6] @ twists_of(drawn.pose, relative @ jacobian)
+            all_rows.append(rows)
+            all_residuals += [term.residuals * worth**0.5 for term, worth in terms]
+            cost, far = cost + sum(term.cost * worth for term, worth in terms), far + surface.misfit
+            lost.append(edges.misfit)
+        pivot = self._pivot_residuals(port, middle, jacobian, mm)
+        rows, residuals = np.concatenate([*all_rows, pivot.rows]), np.concatenate([*all_residuals, pivot.residuals])
+        misfits = float(np.median(lost)), far / max(self.points, 1)
+        return stepped(port, unknowns, rows.T @ rows, residuals @ rows, cost + pivot.cost, misfits)
+
+    def _pivot_residuals(self, port: Port, middle: Array, jacobian: Array, mm: float) -> Residuals:
+        """The shaft turns about a point in the chest wall."""
+        if (angle := port.view.scope_angle) not in self._pivots:
+            self._pivots[angle] = pivot_of(
+                self._tissue_cameras, self._tissue_shifts, angle, _PIVOT_WANDER_MM / self._mm
+            )
+        if (pivot := self._pivots[angle]) is None:
+            return Residuals(np.zeros((0, self.size)), np.zeros(0), 0.0)
+        seen = mm * transformed(self._middle, pivot)
+        position = transformed(np.linalg.inv(middle), seen)
+        (beyond,), (outward,) = self.thorax.chest.beyond(position[None])
+        miss, gradient = (beyond - _PIVOT_MM) / _PIVOT_SPREAD_MM, middle[:3, :3] @ outward / _PIVOT_SPREAD_MM
+        (root,), (cost,) = robust(np.array([miss]), np.ones(1))
+        row = np.zeros((1, self.size))
+        row[0, :6], row[0, -1] = -(jacobian @ [*position, 1])[:, :3] @ gradient, _SIZE_SPREAD * seen @ gradient
+        return Residuals(root * row, np.array([root * miss]), cost)
+
+
+def pivot_of(poses: Array, shifts: Array, scope_angle: float, wander: float) -> Array | None:
+    """Where the shafts of these cameras meet. None if they do not, as when the scope is turned on its camera."""
+    angle = np.radians(scope_angle)
+    shafts = np.array([0, -np.sin(angle), np.cos(angle)]) @ poses[:, :3, :3]
+    across, tips = np.eye(3) - shafts[:, :, None] * shafts[:, None], positions_of(poses) - shifts
+    if np.linalg.eigvalsh(across.mean(axis=0))[0] < np.radians(5) ** 2:
+        return None
+    pivot = np.linalg.solve(across.sum(axis=0), (across @ tips[..., None]).sum(axis=0))[:, 0]
+    return pivot if np.linalg.norm(across @ (tips - pivot)[..., None], axis=1).mean() < wander else None
+
+
+def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: float) -> Residuals:
+    """Each point's height over the surface that is drawn where it shows. Its misfit counts those that are far off.
+
+    The noise scale grows with the rig, or a small rig would fit any surface better than a large one.
+    """
+    pinhole, raster, mesh, seen = drawn.pinhole, drawn.raster, drawn.mesh, mm * points.positions
+    pixels = drawn.pixels_of(seen)
+    triangles = raster.triangle.ravel()[pixels]
+    same = (triangles >= 0) & ((drawn.thorax.triangle_labels[triangles] == WALL) == points.on_wall)
+    pixels, seen, least = pixels[same], seen[same], np.take(_SURFACE_MM, points.on_wall)
+    normals = unit(smooth_normals(mesh.vertices, mesh.triangles, *drawn.places(pixels))) @ drawn.pose[:3, :3].T
+    at = np.column_stack(np.divmod(pixels, pinhole.width)[::-1]).astype(float)
+    heights = (normals * (pinhole.back_projected(at, raster.depth.ravel()[pixels]) - seen)).sum(axis=1)
+    noise = noise_scale * np.sqrt(least[same] ** 2 + np.einsum("ni,nij,nj->n", normals, points.spreads[same], normals))
+    roots, costs = robust(heights / noise, points.counts[same])
+    roots, rows = roots / noise, drawn.no_rows(len(pixels))
+    drawn.add_gradients(rows, pixels, normals * roots[:, None])
+    rows[:, -1] = -_SIZE_SPREAD * ((normals * seen).sum(axis=1) + heights) * roots
+    lost = robust(_FAR_MM / least[~same], points.counts[~same])[1].sum()
+    return Residuals(
+        rows, heights * roots, float(costs.sum() + lost), float((~same).sum() + (np.abs(heights) > _FAR_MM).sum())
+    )

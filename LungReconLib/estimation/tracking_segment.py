@@ -1,0 +1,153 @@
+"""A stretch of video in which the tissue is never lost: one map, and one shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.camera import rolled
+from LungReconLib.core.estimate import Refusal
+from LungReconLib.core.geometry import Array
+from LungReconLib.core.landmark import Landmark
+from LungReconLib.estimation import rejection
+from LungReconLib.estimation.estimator import FitEstimator, Observed
+from LungReconLib.estimation.fit import Fit
+from LungReconLib.estimation.landmarks import LandmarkResiduals
+from LungReconLib.estimation.multi_view import Keyframe
+from LungReconLib.estimation.multi_view_solver import Solution, Solver
+from LungReconLib.networks.prediction import probabilities_of
+from LungReconLib.perception.propagation import MaskPropagator
+from LungReconLib.scope.canvas import CANVAS, Picture, halved
+from LungReconLib.scope.undistorter import Undistorter
+from LungReconLib.tracking.patches import RADIUS, Texture
+from LungReconLib.tracking.tissue_map import Ground, TissueMap
+
+LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
+MOVED = "the lung is being moved: let it go, and show its edge"
+_LEAST_POINTS, _LEAST_KEPT, _MOST_BENT, _MOST_SHIFT_MM = 12, 0.3, 0.2, 7.0
+_KEY_GAP, _LEAST_SETTLED = 4, 50  # frames; points
+_GAP_S = 0.1  # between frames, from which some count as dropped
+_CARRIED_S = 1.5  # the half-life of a carried outline
+
+
+@dataclass(frozen=True)
+class InputFrame:
+    """A frame, with what the user has said of it."""
+
+    index: int
+    seconds: float
+    picture: Array
+    mask: Array | None = None
+    landmarks: Sequence[Landmark] = ()
+
+    @property
+    def from_user(self) -> bool:
+        return self.mask is not None or bool(self.landmarks)
+
+
+class Lost(Exception):
+    """With the reason, for the user."""
+
+
+class TrackingSegment:
+    def __init__(self, estimator: FitEstimator, undistorter: Undistorter, frame: InputFrame) -> None:
+        self.estimator, self.undistorter, self.keyframes = estimator, undistorter, dict[int, Keyframe]()
+        self.age, self._roll, self._seconds = 0, 0.0, frame.seconds
+        self._propagator: MaskPropagator | None = None
+        if undistorter.canvas() is None:
+            raise Lost(rejection.DARK)
+        self._texture = self._textured(frame)
+        observed = self._observe(frame)
+        pose = estimator.ports[observed.proposals.ranked[0].port].view.world_to_camera()
+        up = (rolled(-self._roll) @ pose)[:3, :3] @ estimator.thorax.chest.up
+        self.tissue = TissueMap(undistorter.pinhole, self._texture, up)
+        self.solver = Solver(estimator, self.tissue, self.keyframes, undistorter.scope.guessed)
+        self._add_keyframe(frame, observed)
+        if np.count_nonzero(self.tissue.used & ~self.tissue.on_wall) < _LEAST_POINTS:
+            raise Lost(self.fault or LOST)
+
+    @property
+    def has_depth(self) -> bool:
+        """Whether the scope has moved enough to give it."""
+        return len(self.keyframes) > 1 and int((self.tissue.settled & self.tissue.used).sum()) >= _LEAST_SETTLED
+
+    def follow(self, frame: InputFrame) -> None:
+        self.age, self._texture, tissue = self.age + 1, self._textured(frame), self.tissue
+        if self._propagator and (canvas := self.undistorter.canvas(self._roll)):
+            fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
+            self._propagator.propagate(halved(canvas.picture(frame.picture, None).colour), fading)
+        tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
+        if tracked.lung_points < _LEAST_POINTS or tracked.kept < _LEAST_KEPT:
+            raise Lost(MOVED if tracked.bent > _MOST_BENT else LOST)
+        if tracked.bent > _MOST_BENT or tissue.mm * np.linalg.norm(tissue.now.shift) > _MOST_SHIFT_MM:
+            raise Lost(MOVED)
+        thinned = len(tissue.now.points) < 0.6 * self._key_points
+        if frame.from_user or (self.age >= self._key_age + _KEY_GAP and (thinned or tissue.novelty() >= 1)):
+            self._add_keyframe(frame, self._observe(frame))
+
+    def from_picture(self, frame: InputFrame) -> Solution | Refusal:
+        """By this frame alone, as a still is."""
+        if self._key_age != self.age:
+            self._add_keyframe(frame, self._observe(frame))
+        if frame.index not in self.keyframes:
+            return Refusal(self.fault or LOST)
+        keyframe = self.keyframes[frame.index]
+        if self.undistorter.scope.guessed:
+            found = self.estimator.estimate(frame.picture, frame.mask, self.undistorter.scope, frame.landmarks)
+        else:
+            found = self.estimator.fitted(self._latest, keyframe.roll, keyframe.fit.landmarks)
+        return found if isinstance(found, Refusal) else self.solver.from_picture(frame.index, found)
+
+    def _textured(self, frame: InputFrame) -> Texture:
+        picture, field = self.undistorter.tracked(frame.picture), self.undistorter.tracked_field
+        colour, shown = (cv2.resize(x, CANVAS, interpolation=cv2.INTER_NEAREST) for x in (picture, field))
+        if reason := rejection.picture_fault(Picture(self.undistorter.pinhole, colour, shown > 0)):
+            raise Lost(reason)
+        return Texture.of(picture, field)
+
+    def _observe(self, frame: InputFrame) -> Observed:
+        """The user's outline is carried along for a network that had to be fine-tuned, and joins its own."""
+
+        def picture_at(roll: float) -> Picture | None:
+            canvas = self.undistorter.canvas(roll)
+            return canvas.picture(frame.picture, frame.mask) if canvas else None
+
+        propagated = halved(self._propagator.scores) if self._propagator else None
+        observed, self._roll = self.estimator.upright(picture_at, self._roll, propagated)
+        if isinstance(observed, Refusal):
+            raise Lost(observed.reason)
+        if frame.mask is not None and self.estimator.predictor.fine_tuned:
+            assert observed.picture.mask is not None
+            colour = halved(observed.picture.colour)
+            self._propagator = MaskPropagator(
+                colour, cv2.resize(probabilities_of(observed.picture.mask), colour.shape[1::-1])
+            )
+        return observed
+
+    def _add_keyframe(self, frame: InputFrame, observed: Observed) -> None:
+        evidence, estimator, undistorter = observed.evidence, self.estimator, self.undistorter
+        self.fault = rejection.evidence_fault(observed.picture, evidence)
+        if not self.fault:
+            marks = frame.landmarks and LandmarkResiduals.of(
+                frame.landmarks, estimator.collapse, undistorter.scope, self._roll
+            )
+            fit, planned = Fit(estimator.thorax, evidence, marks or None), estimator.is_planned(observed)
+            self.keyframes[frame.index] = Keyframe(
+                fit, self._roll, observed.proposals.ranked[:4], planned, frame.from_user
+            )
+
+        def region(chances: Array) -> Array:
+            sure = (
+                undistorter.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid, self._roll) > 0.7
+            )
+            return cv2.erode(sure.view(np.uint8) & self._texture.own, np.ones((2 * RADIUS - 3,) * 2, np.uint8)) > 0
+
+        depth = undistorter.from_canvas(evidence.log_depth, evidence.grid, self._roll)
+        ground = Ground(region(evidence.lung * (evidence.fissure < 0.2)), region(1 - evidence.lung), depth)
+        # Close-ups must not push out the keyframes that show the lung's edge.
+        worth = {index: 100.0 if x.from_user else 3.0 for index, x in self.keyframes.items()}
+        self.tissue.add_keyframe(frame.index, ground, worth)
+        for index in self.keyframes.keys() - self.tissue.keyframes.keys():
+            del self.keyframes[index]
+        self._latest, self._key_age, self._key_points = observed, self.age, len(self.tissue.now.points)

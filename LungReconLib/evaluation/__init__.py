@@ -1,0 +1,1 @@
+"""Studies on a cohort, and their reports."""

@@ -1,0 +1,225 @@
+"""Keeps up what derives from the segmentation: its fingerprint, the lung, the models and the margins."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from LungReconLib.client.jobs import Request, Work
+from LungReconLib.core.camera import View
+from LungReconLib.core.errors import InputError
+from LungReconLib.core.files import replacing
+from LungReconLib.core.roles import MARGIN, REGION
+from LungReconLib.panel.display import Display
+from LungReconLib.panel.nodules import inputs_of
+from LungReconLib.panel.status import Status, estimate_in, key_of
+from LungReconLib.scene.segmentations import same_fingerprint
+from LungReconLib.scene.store import Store
+
+# The library's messages speak of the command line's options.
+_PANEL_WORDS = {
+    "Give --side right or --side left": "Choose the side",
+    "--side": "the side",
+    "or use --role NAME=tumor": "or add a nodule in step 1",
+    " (--masks). With --examples": ". With example frames",
+    " with --scope": "",
+    "--download again": "get the models again",
+    "Add --download to fetch them once from huggingface.co (244 MB), or give their folder with --weights": (
+        "Outline a frame in step 5 while there is a network, or choose their folder there"
+    ),
+    "--transform, or cbct_to_ct.tfm in a cohort": "as its parent transform, or as cbct_to_ct.tfm in a cohort",
+}
+
+
+def in_panel_words(message: str) -> str:
+    """Without the worker's temporary files, which the user has never seen."""
+    message = re.sub(r"(^|(?<=: ))((?!: ).)*LungRecon-\w{8}[/\\]((?!: ).)*: ", "", message, flags=re.MULTILINE)
+    for ours, theirs in _PANEL_WORDS.items():
+        message = message.replace(ours, theirs)
+    return message
+
+
+class DerivedState:
+    def __init__(
+        self, store: Store, status: Status, display: Display, workspace: Callable[[], Path], changed: Callable[[], None]
+    ) -> None:
+        self.store, self.status, self.display, self._workspace, self._changed = (
+            store,
+            status,
+            display,
+            workspace,
+            changed,
+        )
+        self.edits = 0  # counts the events that may have changed the segments
+        self._exported: tuple[list[Any], Path, dict[str, str]] | None = None
+
+    def forget(self) -> None:
+        self._exported = None
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._workspace()))
+
+    def stored_file(self, role: str, key: str) -> Path:
+        """The model or the patient that the scene holds, as a file."""
+        path = self._workspace() / f"{role}-{key}"
+        if not path.exists():
+            if not (content := self.store.file_content(role)):
+                raise InputError(f"The {role} has been deleted from the scene. Make or open it again.")
+            with replacing(path) as aside:
+                aside.write_bytes(content)
+        return path
+
+    def check_segments(self) -> Work:
+        self.store.check_version()
+        while self.status.unchecked:
+            edits = self.edits
+            fingerprint = yield from inputs_of(self.store).fingerprint()
+            if edits == self.edits:
+                state = self.store.state
+                # An edit that was undone gives the trained anatomy back, with its results.
+                known = (
+                    x for x in (state.anatomy, state.trained.get("anatomy", [])) if same_fingerprint(x, fingerprint)
+                )
+                state.anatomy, self.status.unchecked = next(known, fingerprint), False
+                self._changed()
+
+    def _export(self) -> Generator[Request | None, Any, tuple[Path, dict[str, str]]]:
+        anatomy = self.store.state.anatomy
+        if self._exported is None or self._exported[0] != anatomy:
+            if self._exported:
+                shutil.rmtree(self._exported[1])
+            self._exported, inputs, folder, edits = (
+                None,
+                inputs_of(self.store),
+                self.new_folder() / "segments",
+                self.edits,
+            )
+            yield from inputs.export(folder)
+            if edits != self.edits:
+                yield from self.check_segments()
+                return (yield from self._export())
+            self._exported = (anatomy, folder, inputs.titles)
+        return self._exported[1:]
+
+    def lung_files(self) -> Generator[Request | None, Any, dict[str, Any]]:
+        """What the worker makes its plan from."""
+        folder, titles = yield from self._export()
+        state = self.store.state
+        files: dict[str, Any] = {"segmentations": [folder], "side": self.status.side, "titles": titles}
+        if state.model:
+            files["model"] = self.stored_file("model", state.model["digest"])
+        if state.cone_beam:
+            files["cbct"] = self.stored_file("cone beam", state.cone_beam["key"] + ".zip")
+            files["aligned"] = state.cone_beam["aligned"]
+        return files
+
+    def overlays_patient(self) -> Path | None:
+        """The trained patient whose estimate the overlay is."""
+        key = self.store.state.overlay.get("patient")
+        return self.stored_file("patient", key) if key else None
+
+    def shape_overlay(self) -> Work:
+        """Gives every model its place under the estimate, if there is one of this anatomy."""
+        overlay = self.store.state.overlay
+        if overlay.get("plan") != self.status.plan_key or "refusal" in overlay:
+            return
+        arguments = {"lung": (yield from self.lung_files()), "patient": self.overlays_patient()}
+        margins_mm = self.store.state.margins["mm"]
+        found = yield Request("shape", {**arguments, "estimate": estimate_in(overlay), "margins_mm": margins_mm})
+        yield from self.take_shape(found)
+
+    def take_shape(self, found: dict[str, Any]) -> Work:
+        overlay, models = self.store.state.overlay, self.display.models
+        yield from models.set_estimated(found["moves"])
+        yield from models.replace(REGION, found["ellipsoids"])
+        overlay["regions"] = found["regions"]
+
+    def everything(self) -> Work:
+        """Errors in the user's data are kept in the state, where the steps that they block show them."""
+        status, state = self.status, self.store.state
+        yield from self.check_segments()
+        if status.missing_packages or not status.has_lobes:
+            return
+        if state.found.get("for") != status.reading_key:
+            folder, titles = yield from self._export()
+            key, arguments = (
+                status.reading_key,
+                {"segmentations": [folder], "side": state.side or None, "titles": titles},
+            )
+            try:
+                state.found = {"for": key, **(yield Request("inspect", arguments))}
+            except InputError as error:
+                state.found = {"for": key, "error": in_panel_words(str(error))}
+            self._changed()
+        failed = state.plan.get("for") == status.plan_key and "error" in state.plan
+        if (
+            not (status.why_no_lung() or status.planned or failed)
+            and state.model.get("side", status.side) == status.side
+        ):
+            yield from self._plan()
+        if status.planned and not self.margins_current():
+            lung = yield from self.lung_files()
+            key, margins_mm = self._margins_key(), self.display.margins_mm()
+            margins = yield Request("margins", {"lung": lung, "margins_mm": margins_mm})
+            state.margins = {"mm": margins_mm}
+            yield from self.display.models.replace(MARGIN, margins)
+            yield from self.shape_overlay()
+            state.margins |= {"for": key, "count": len(self.store.nodes(MARGIN))}
+            self._changed()
+        if status.unchecked:
+            yield from self.everything()
+
+    def _plan(self) -> Work:
+        state, lung = self.store.state, (yield from self.lung_files())
+        key, first = self.status.plan_key, not self.store.nodes("structure")
+        try:
+            plan = yield Request("plan", {"lung": lung})
+        except InputError as error:
+            state.plan = {"for": key, "error": in_panel_words(str(error))}
+        else:
+            state.plan, state.margins = {}, {}
+            state.overlay.pop("regions", None)  # the new models have yet to take the estimate's shape
+            yield from self.display.models.replace("structure", plan["structures"])
+            state.plan = {"for": key, "count": len(plan["structures"]), "view": plan["view"].to_json()}
+            other_side = state.view.get("side") != self.status.side
+            state.more_views = [] if other_side else state.more_views
+            if other_side or not state.view.get("own") or self.store.get("view") is None:
+                self.set_view(plan["view"], own=False)
+            if first or other_side:
+                self.display.face_lung()
+            if first:  # the inflated segments would hide the collapsed lung
+                for display in filter(None, (node.GetDisplayNode() for node in self.store.nodes("segmentation"))):
+                    display.SetVisibility3D(False)
+        self._changed()
+
+    def _margins_key(self) -> str:
+        return key_of(self.status.plan_key, self.display.margins_mm())
+
+    def margins_current(self) -> bool:
+        margins = self.store.state.margins
+        return margins.get("count") == len(self.store.nodes(MARGIN)) and margins["for"] == self._margins_key()
+
+    def set_view(self, view: View, own: bool) -> None:
+        """`own` marks a view that the user chose, which a new proposal must not replace."""
+        state = self.store.state
+        self.display.place_view(view)
+        state.view = {"up": view.view_up.tolist(), "side": self.status.side, "own": own}
+
+    def note_view(self) -> None:
+        """After the markups have moved, the view has to be confirmed again."""
+        view, node = self.store.state.view, self.store.get("view")
+        positions = (
+            [node.GetNthControlPointPositionWorld(n) for n in range(node.GetNumberOfControlPoints())] if node else []
+        )
+        confirmed = view.get("confirmed")
+        if not (
+            confirmed
+            and len(positions) == 2
+            and np.allclose(positions, [confirmed["position"], confirmed["focal_point"]], atol=0.01)
+        ):
+            view.pop("for", None)
+            view["own"] = True

@@ -1,0 +1,1 @@
+"""CT to cone-beam CT, and correspondence between patients."""

@@ -1,0 +1,72 @@
+"""The lens and field of a video, worked out once for as long as they stay the same."""
+
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from LungReconLib.core.camera import Optics, Scope, rolled
+from LungReconLib.core.geometry import Array
+from LungReconLib.scope.canvas import Canvas, field_rays
+from LungReconLib.scope.field import clear_part, field_of
+from LungReconLib.scope.lens import frame_pixels, spanning
+from LungReconLib.scope.optics import scope_for
+
+WORKING_SIZE = 960  # larger frames are shrunk first
+_TRACKED_PIXELS = 260_000
+_MOST_ZOOM, _MOST_WOBBLE = (
+    0.015,
+    0.04,
+)  # in the field's radii. A camera's coupler wobbles, which passes for a small turn
+
+
+class Undistorter:
+    def __init__(self, frame: Array, optics: Optics) -> None:
+        self.field = field_of(frame)
+        self.scope, self.clear = scope_for(frame, optics, self.field), clear_part(frame, self.field)
+        self._canvases: dict[float, Canvas | None] = {}
+
+    def holds_for(self, frame: Array, measuring: bool) -> bool:
+        """Without `measuring` the field, only the frame's size is compared."""
+        if frame.shape[:2] != self.field.shape or not measuring:
+            return frame.shape[:2] == self.field.shape
+        before, now = self.field.circle, field_of(frame).circle
+        if before is None or now is None:
+            return before is now
+        moved, grown = np.abs([now.centre - before.centre, now.radii - before.radii] / before.radii).max(axis=1)
+        return bool(moved < _MOST_WOBBLE and grown < _MOST_ZOOM)
+
+    def canvas(self, roll: float = 0.0) -> Canvas | None:
+        if roll not in self._canvases:
+            self._canvases = {x: canvas for x, canvas in self._canvases.items() if not x}
+            self._canvases[roll] = Canvas.of(self.clear, self.scope, roll)
+        return self._canvases[roll]
+
+    @cached_property
+    def pinhole(self) -> Scope:
+        """Of the tracked picture, whose pixels are square."""
+        rays = field_rays(self.clear, self.scope, 0.0)
+        low, reach = rays.min(axis=0), np.ptp(rays, axis=0)
+        focal = min(np.sqrt(_TRACKED_PIXELS / reach.prod()), self.scope.matrix[0, 0])
+        width, height = np.ceil(reach * focal).astype(int).tolist()
+        return spanning(low, low + np.array([width, height]) / focal, width, height)
+
+    @cached_property
+    def _pixels(self) -> tuple[Array, Array]:
+        return cv2.convertMaps(*frame_pixels(self.scope, self.pinhole), cv2.CV_16SC2)
+
+    def tracked(self, frame: Array) -> Array:
+        return cv2.remap(frame, *self._pixels, cv2.INTER_LINEAR)
+
+    @cached_property
+    def tracked_field(self) -> Array:
+        """1 or 0, clear of the rim however it wobbles."""
+        return cv2.erode(self.tracked(self.clear.view(np.uint8)), None, iterations=6)
+
+    def from_canvas(self, values: Array, grid: Scope, roll: float) -> Array:
+        """A map of the network's, as the tracked picture has it."""
+        to_grid, size = grid.matrix @ rolled(roll)[:3, :3] @ np.linalg.inv(self.pinhole.matrix), self.pinhole
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(
+            values, to_grid[:2], (size.width, size.height), flags=flags, borderMode=cv2.BORDER_REPLICATE
+        )

@@ -1,1 +1,0 @@
-"""Meshes, correspondence, the collapse model, and the interior that follows the surface."""

@@ -1,0 +1,1 @@
+"""MODEL, PATIENT and examples as files, their migration, and safe writing."""

@@ -1,1 +1,0 @@
-"""The user's steps as plain functions, and the files that they store."""
