@@ -46,7 +46,7 @@ class Evidence:
     edges: Edges
     rim: Edges  # of what is shown, where it crosses the lung
     lobes_known: bool
-    unfamiliar: float  # the probability that the tissue is not the inside of a chest
+    unfamiliar: float  # the probability that the tissue is not a wide view of a chest
 
 
 def evidence_from(picture: Picture, prediction: Prediction, lobes: Sequence[str]) -> Evidence:

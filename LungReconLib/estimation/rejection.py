@@ -43,7 +43,7 @@ def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
     if evidence.shown.mean() < (1 - _MOST_HIDDEN) * picture.field.mean():
         return "instruments or smoke hide most of the picture"
     if evidence.unfamiliar > _MOST_UNFAMILIAR:
-        return "this does not look like the inside of a chest: draw the scope back or, if it is, outline it by clicking"
+        return "this does not look like a wide view of a chest: draw the scope back or, if it is, outline it by clicking"
     lung = evidence.lung[evidence.shown]
     if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
         return (

@@ -34,7 +34,7 @@ class Prediction:
     ribbed: Array  # the probability that wall, if it is wall, bears ribs
     fissure: Array  # the share of a pixel that a border between lobes covers, drawn one pixel wide
     occlusion: Array  # the probability that one lobe hides the other at such a border
-    unfamiliar: Array  # the probability that this is not the inside of a chest
+    unfamiliar: Array  # the probability that this is not a wide view of a chest
     log_depth: Array  # up to a constant
     spread: Array  # its expected error
 

@@ -11,7 +11,7 @@ from LungReconLib.networks.backbone import FEATURE_WIDTHS, LAST_WIDTH, ConvNorm,
 # Its output channels, at a quarter of the picture's resolution. All but the last two are logits.
 CLASSES = slice(0, 4)  # ribbed wall, other wall, lung and instrument
 FISSURE, OCCLUSION = 4, 5  # a border between two lobes; and, if there is one, that one lobe hides the other there
-UNFAMILIAR = 6  # not the inside of a chest
+UNFAMILIAR = 6  # not a wide view of a chest
 LOG_DEPTH, LOG_SPREAD = 7, 8  # depth is up to scale; its spread is that of a Laplace distribution
 _BIASES = (0, 0, 0, -2, -4, 0, -3, 0, -2.0)
 _CUES = 8

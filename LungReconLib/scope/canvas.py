@@ -26,7 +26,7 @@ class Picture:
     # Known of simulated pictures only:
     depth: Array | None = None  # along the camera's z, and 0 where unknown
     ribbed: Array | None = None  # where the wall bears ribs
-    unfamiliar: bool = False  # it does not show a chest
+    unfamiliar: bool = False  # it is not a wide view of a chest
 
 
 def rays_of(pinhole: Scope) -> tuple[Array, Array]:

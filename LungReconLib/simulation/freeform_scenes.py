@@ -1,7 +1,7 @@
 """Scenes that owe nothing to the phantom or to mechanics: soft bodies that are heaped in a cavity.
 
-As lobes, they keep the network from learning one family of shapes. As liver, fat and bowel, they show it what is not
-a chest.
+As lobes, they keep the network from learning one family of shapes. As an abdomen or a dissection, they show it
+what is not a wide view of a chest.
 """
 
 from dataclasses import replace
@@ -50,14 +50,32 @@ def flush_lobes(rng: Rng) -> Scene:
 
 
 def abdomen(rng: Rng) -> Scene:
-    parts = _organs("liver", rng.integers(1, 4), (40, 85), 0.06, [-15, 0, 45], rng)
-    parts += _organs("fat", rng.integers(4, 9), (20, 60), 0.2, [-25, 0, -5], rng)
+    parts = _organs("liver", rng.integers(1, 4), (40, 85), 0.06, [-25, 0, 35], rng)
+    parts += _organs("fat", rng.integers(4, 9), (20, 60), 0.2, [-35, 0, -10], rng)
     parts += _organs(rng.choice(["mediastinum", "bleb"]), rng.integers(3), (12, 35), 0.07, [-10, 0, 10], rng)
-    for _ in range(rng.integers(3)):  # bowel
-        start, end = rng.normal([-25, 0, -30], [5, 60, 40], (2, 3))
-        path = np.linspace(start, end, 24)
-        parts.append(tube(path + 9 * waves(path, 25, rng), np.full(24, rng.uniform(7, 14)), WALL, "mediastinum"))
+    if rng.random() < 0.6:
+        parts += _debris(["fat", "fat", "mediastinum"], 14, [-12, 0, 10], rng)
+    return Scene([*parts, *_tubes(rng.integers(3), (7, 14), -25, rng), _cavity(rng, ribs=False)], unfamiliar=True)
+
+
+def dissection(rng: Rng) -> Scene:
+    """A close-up of the hilum: torn tissue, bared vessels and blood, with no free edge of the lung to go by."""
+    beds = [_organs(x, 3, (35, 70), 0.15, [-40, 0, 0], rng) for x in rng.choice(["lung", "mediastinum", "clot"], 3)]
+    parts = [*(x for bed in beds for x in bed), *_debris(["fat", "clot", "clot", "mediastinum"], 40, [-10, 0, 0], rng)]
+    parts += _tubes(rng.integers(2, 7), (1, 7), -8, rng)
+    parts = [replace(x, label=LOBE_LABELS["lung"]) if x.material == "lung" else x for x in parts]
     return Scene([*parts, _cavity(rng, ribs=False)], unfamiliar=True)
+
+
+def _debris(materials: list[str], count: int, around: list[float], rng: Rng) -> list[Part]:
+    return [part for x in rng.choice(materials, count) for part in _organs(x, 1, (4, 18), 0.3, around, rng)]
+
+
+def _tubes(count: int | np.integer, radii_mm: tuple[float, float], height: float, rng: Rng) -> list[Part]:
+    """Bowel, or vessels."""
+    paths = (np.linspace(start, end, 24) for start, end in rng.normal([height, 0, -10], [5, 50, 40], (int(count), 2, 3)))
+    radii = rng.uniform(*radii_mm, int(count))
+    return [tube(x + 9 * waves(x, 25, rng), np.full(24, r), WALL, "mediastinum") for x, r in zip(paths, radii)]
 
 
 def _organs(

@@ -213,13 +213,14 @@ def mediastinum(patterns: Patterns, rng: Rng) -> Material:
 
 
 def fat(patterns: Patterns, rng: Rng) -> Material:
-    x = Material(_fat(rng), patterns, rng)
+    x = Material(_fat(rng) ** rng.uniform(0.7, 1), patterns, rng)
     lobules = x.placed(2, 10)
     x.add("dome", lobules, x.ground**1.6 * 0.6, rng.uniform(0, 0.6), (0.6, 0), -lobules.size_mm * rng.uniform(0, 0.15))
     x.patches(_flesh(rng), sometimes(rng, 0.6, 0.7), x.placed(8, 40), 0.6)
     x.vessels(0.6, 0.8, (1.5, 7))
     x.bloodied(0.3)
     x.grain()
+    x.veil(rng.uniform(0.3, 1))
     return x
 
 
@@ -239,12 +240,23 @@ def blood(patterns: Patterns, rng: Rng) -> Material:
     return x
 
 
+def clot(patterns: Patterns, rng: Rng) -> Material:
+    """Raw tissue, soaked in blood and charred."""
+    x = Material(_flesh(rng) * 0.6, patterns, rng)
+    for colour in (_white(rng), _blood(rng), _blood(rng) * 0.2):
+        place = x.placed(3, 15)._replace(stretch=log_uniform(rng, 1, 3))
+        x.patches(colour, rng.uniform(0.5, 1), place, rng.uniform(0.5, 0.68), rng.uniform(0, 1.5))
+    x.grain()
+    return x
+
+
 def liver(patterns: Patterns, rng: Rng) -> Material:
     x = Material(random_colour(rng, (-0.04, 0.04), (0.35, 0.7), 0.55) * rng.uniform(0.2, 0.55), patterns, rng)
     x.patches(x.akin(0.08), rng.random(), x.placed(10, 50), 0.5)
     x.add("speckle", x.placed(0.7, 2), x.ground * 1.8, sometimes(rng, 0.5, 0.6), relief_mm=0.02)
     x.bloodied(0.3)
     x.grain()
+    x.veil(rng.uniform(0.15, 1))
     return x
 
 
@@ -288,9 +300,9 @@ def gauze(patterns: Patterns, rng: Rng) -> Material:
 
 def anything(patterns: Patterns, rng: Rng) -> Material:
     """Any patterns in the colours of tissue. Where this stands in for lung or wall, only their shapes tell."""
-    colours = [(_flesh, _flesh, _flesh, _white, _fat, _blood)[n](rng) for n in rng.integers(6, size=4)]
-    x = Material(colours[0], patterns, rng)
-    for colour in colours[1:]:
+    colours = [(_flesh, _flesh, _flesh, _white, _fat, _blood)[n](rng) for n in rng.integers(6, size=3)]
+    x = Material(_flesh(rng), patterns, rng)
+    for colour in colours:
         x.add(int(rng.integers(len(patterns.mipmaps))), x.placed(2, 30), colour, rng.random(), (0.3, 0.7), patchy=0.5)
     x.grain()
     return x
@@ -298,5 +310,5 @@ def anything(patterns: Patterns, rng: Rng) -> Material:
 
 MATERIALS: dict[str, Callable[[Patterns, Rng], Material]] = {
     make.__name__: make
-    for make in (lung, ribbed_wall, diaphragm, mediastinum, fat, bleb, blood, liver, steel, plastic, silicone, gauze)
+    for make in (lung, ribbed_wall, diaphragm, mediastinum, fat, bleb, blood, clot, liver, steel, plastic, silicone, gauze)
 }

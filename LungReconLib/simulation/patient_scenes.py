@@ -13,7 +13,7 @@ from LungReconLib.simulation.camera import random_field
 from LungReconLib.simulation.patterns import standard_patterns
 from LungReconLib.simulation.phantom_scenes import wall_of
 from LungReconLib.simulation.pose_inputs import possible_shots
-from LungReconLib.simulation.renderer import lung_share, render
+from LungReconLib.simulation.renderer import glimpsed, render
 from LungReconLib.simulation.sampling import Rng
 from LungReconLib.simulation.scene import Part, Scene, wrapped
 
@@ -29,7 +29,7 @@ def patient_pictures(thorax: Thorax, port: Port, count: int, rng: Rng) -> Iterat
     shots, scene = possible_shots(thorax, port, 10 * count, rng), _scene_of(thorax, rng)
     for pose, weights in zip(shots.poses, shots.weights):
         (pinhole, field), shape = random_field(rng), thorax.shaped(weights)
-        if 0.04 < lung_share(scene, pose, pinhole, field, shape) < 0.96:
+        if 0.04 < glimpsed(scene, pose, pinhole, field, shape)[0] < 0.96:
             yield Shot(render(scene, pose, pinhole, field, standard_patterns(), rng, shape), pose, weights)
             count -= 1
         if not count:

@@ -19,13 +19,15 @@ from LungReconLib.simulation.shading import PAINT_CHANNELS, lit, paint
 _FARTHEST_MM = 400.0
 
 
-def lung_share(scene: Scene, pose: Array, pinhole: Scope, field: Array, shape: Mesh | None = None) -> float:
-    """Of the field, at a glance. It is NaN if the camera looks out of the scene."""
+def glimpsed(scene: Scene, pose: Array, pinhole: Scope, field: Array, shape: Mesh | None = None) -> tuple[float, float]:
+    """The shares of the field that the lung and the cavity's wall take. They are NaN if the camera looks out of the scene."""
     step = 16
     coarse = pinhole.resized(pinhole.width // step, pinhole.height // step)
     triangles = rasterize(shape or scene.mesh, pose, coarse, scene.backdrop).triangle
     parts = scene.triangle_parts[triangles[field[step // 2 :: step, step // 2 :: step]]]
-    return float(is_lung(scene.labels[parts]).mean()) if parts.min() >= 0 else np.nan
+    if parts.min() < 0:
+        return np.nan, np.nan
+    return float(is_lung(scene.labels[parts]).mean()), float((parts == len(scene.parts) - 1).mean())
 
 
 def render(
@@ -38,7 +40,7 @@ def render(
     normals = raster.interpolated(mesh, normals @ pose[:3, :3].T.astype(np.float32))
     attributes, mask = raster.interpolated(mesh, scene.attributes), scene.labels[parts]
     painted = np.zeros((*depth.shape, PAINT_CHANNELS), np.float32)
-    if count := rng.choice(4, p=[0.5, 0.3, 0.15, 0.05]):
+    if count := rng.choice(4, p=[0.2, 0.35, 0.3, 0.15] if scene.unfamiliar else [0.5, 0.3, 0.15, 0.05]):
         tools = Scene([part for _ in range(count) for part in random_instrument(depth, pinhole, rng)])
         front = rasterize(tools.mesh, np.eye(4), pinhole, tools.backdrop)
         nearer = (front.depth < depth) & (front.depth > 4)

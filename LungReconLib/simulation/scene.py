@@ -31,7 +31,7 @@ class Part:
 @dataclass(frozen=True)
 class Scene:
     parts: Sequence[Part]
-    unfamiliar: bool = False  # it is not a chest
+    unfamiliar: bool = False  # it is not a wide view of a chest
     wall_behind: bool = False  # the last part is drawn behind the others, as the fit draws the wall
 
     @cached_property

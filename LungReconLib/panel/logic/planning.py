@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.camera import View
-from LungReconLib.core.files import PathLike
+from LungReconLib.core.files import PathLike, replacing
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.measures import met
 from LungReconLib.core.settings import MOST_VIEWS, Settings
-from LungReconLib.panel.logic.base import BaseLogic, Callback, check_side, replacing
+from LungReconLib.panel.logic.base import BaseLogic, Callback, check_side
 from LungReconLib.panel.selection import forget_model
 from LungReconLib.panel.steps.base import Source, is_path, require
 from LungReconLib.scene.layouts import FREE_VIEW, singleton
