@@ -145,7 +145,7 @@ def parser() -> argparse.ArgumentParser:
         help="a less sure tumor is not drawn; default: %(default)g",
     )
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
-    _output(estimate, "OUT", "a folder for estimates.json, overlays/ or overlay.mp4, and scene.mrb")
+    _output(estimate, "OUT", "a folder for estimates.json, overlays/ and refused/ or overlay.mp4, and scene.mrb")
 
     outline = add(
         "outline", "find the lung in frames, and correct its outline by clicks or by frames that are outlined already"
@@ -155,7 +155,7 @@ def parser() -> argparse.ArgumentParser:
         "--click", type=_click, action="append", default=[], metavar="ROLE:X,Y", help=", ".join(CLICK_LABELS)
     )
     outline.add_argument("--frame", metavar="NAME", help="the frame that the clicks are on; default: the first")
-    outline.add_argument("--masks", type=Path, metavar="DIR", help=f"{masks}; they teach the rest")
+    outline.add_argument("--masks", type=Path, metavar="DIR", help=f"{masks}; the other frames are outlined to match")
     outline.add_argument("--examples", type=Path, metavar="DIR", help="frames/ beside masks/, from any patients")
     outline.add_argument("--keep", type=Path, metavar="DIR", help="add the clicked and given frames to these examples")
     _models(outline)
@@ -178,7 +178,7 @@ def parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--patient", action="append", default=[], metavar="NAME", help="only these; default: all")
     _output(evaluate, "REPORT", "an HTML page; a table goes beside it, as .csv")
 
-    pretrain = add("pretrain", "learn the weights that ship with LungRecon, from phantoms")
+    pretrain = add("pretrain", "train the segmentation network that ships with LungRecon, on simulated pictures")
     pretrain.add_argument("--rounds", type=int, default=80, metavar="N", help="two phantoms each; default: %(default)s")
     pretrain.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
     pretrain.add_argument(
