@@ -68,6 +68,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/client/worker.py
   LungReconLib/core/__init__.py
   LungReconLib/core/camera.py
+  LungReconLib/core/config.py
   LungReconLib/core/errors.py
   LungReconLib/core/estimate.py
   LungReconLib/core/files.py

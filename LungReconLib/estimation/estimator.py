@@ -9,6 +9,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from LungReconLib.core.camera import Scope, rolled
+from LungReconLib.core.config import CONFIG, Config
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
@@ -27,12 +28,7 @@ from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
 from LungReconLib.simulation.pose_inputs import pose_input_of
 
-DETAIL_MM = 1.5  # of a point's motion, in each direction, that no smooth mode has
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
-_USUAL_EDGES, _USUAL_COST = 2.5, 7.0  # in simulations: the radians of edge in a picture, and the cost for each
-_MOST_RIVAL, _MOST_GUESSED_RIVAL = 0.02, 0.2
-_STRAYED_SCALE = 1.5  # of covariances, for a scope that is turned or out of range: calibration saw no such view
-_FINE_TUNED_SCALE = 1.5  # nor this operation's look
 _THREADS = ThreadpoolController()
 
 
@@ -69,6 +65,7 @@ class FitEstimator:
     predictor: Predictor
     regressor: PoseRegressor
     calibration: Calibration
+    config: Config = CONFIG
     needs_masks = False
     method = "fit"
 
@@ -88,7 +85,11 @@ class FitEstimator:
             return LandmarkResiduals.of(landmarks, self.collapse, scope, roll) if landmarks else None
 
         others = ((self.observe(on_canvas(frame, mask, x, roll)), term(x)) for x in rivals_of(scope))
-        rivals = [Fit(self.thorax, other.evidence, marks) for other, marks in others if isinstance(other, Observed)]
+        rivals = [
+            Fit(self.thorax, other.evidence, self.config.fit, marks)
+            for other, marks in others
+            if isinstance(other, Observed)
+        ]
         return self.fitted(observed, roll, term(scope), rivals)
 
     def upright(
@@ -108,18 +109,18 @@ class FitEstimator:
     @property
     def scale(self) -> float:
         """Of covariances."""
-        return self.calibration.scale * (_FINE_TUNED_SCALE if self.predictor.fine_tuned else 1)
+        return self.calibration.scale * (self.config.uncertainty.fine_tuned_scale if self.predictor.fine_tuned else 1)
 
     def observe(self, picture: Picture | None, propagated: Array | None = None) -> Observed | Refusal:
         if picture is None:
             return Refusal(rejection.DARK)
-        if reason := rejection.picture_fault(picture):
+        if reason := rejection.picture_fault(picture.colour, picture.field, self.config.rejection):
             return Refusal(reason)
         evidence = evidence_from(picture, self.predictor.predict(picture, propagated), list(self.collapse.parts))
         maps = evidence.lung, evidence.fissure, evidence.log_depth
         proposals = self.regressor.proposals(pose_input_of(evidence.grid, evidence.shown, maps))
         # The fewer edges a picture shows, the more ports it could be from, and the surer the networks have to be.
-        scarcity = (_USUAL_EDGES - evidence.edges.lengths.sum()) / 2
+        scarcity = (self.config.rejection.usual_edges_rad - evidence.edges.lengths.sum()) / 2
         return Observed(picture, evidence, proposals, float(proposals.ood_score + scarcity))
 
     def fitted(
@@ -131,36 +132,42 @@ class FitEstimator:
     ) -> Estimate | Refusal:
         """The picture is that of a camera turned by `roll` from the scope. `rivals` see it through other lenses."""
         picture, evidence, thorax = observed.picture, observed.evidence, self.thorax
-        if reason := rejection.evidence_fault(picture, evidence):
+        if reason := rejection.evidence_fault(picture, evidence, self.config.rejection):
             return Refusal(reason)
         if not self.is_planned(observed):
             return Refusal(rejection.ELSEWHERE)
         ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
         proposals = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in observed.proposals.ranked]
         with one_thread():
-            fit = Fit(thorax, evidence, landmarks)
+            fit = Fit(thorax, evidence, self.config.fit, landmarks)
             found = search(fit, proposals, ports)
             best, covariance = merged(fit, found)
             swings = [swing(fit, rival, best) for rival in rivals]
-        if reason := rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:]) or rejection.fit_fault(best):
+        off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
+        if reason := off or rejection.fit_fault(best, self.config.rejection):
             return Refusal(reason)
         if self._ambiguous(found, observed.proposals):
             return Refusal(rejection.AMBIGUOUS)
-        scale = self.scale * (1 if any(best.port is port for port in self.ports) else _STRAYED_SCALE)
-        scale *= float(best.cost / evidence.edges.lengths.sum() / _USUAL_COST) ** 0.5  # a poorer fit is less sure
+        scale = self.scale * (
+            1 if any(best.port is port for port in self.ports) else self.config.uncertainty.strayed_scale
+        )
+        scale *= float(best.cost / evidence.edges.lengths.sum() / self.config.uncertainty.usual_cost_per_rad) ** 0.5
         pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = rejection.advice_for(picture, evidence, thorax, weights, pose, roll)
-        uncertainty = Uncertainty(spread, DETAIL_MM * scale**0.5, advice)
+        uncertainty = Uncertainty(spread, self.config.uncertainty.detail_mm * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
     def _ambiguous(self, found: Sequence[Hypothesis], proposals: Proposals) -> bool:
         """Whether the fit or the pose network gives a chance to a planned view that is far from the best one."""
         port = found[0].port
         far_ports = far_from([port], np.array([x.view.world_to_camera() for x in self.ports]))
-        guessed = sum(np.exp(proposal.log_chance) for proposal in proposals.ranked if far_ports[proposal.port])
+        proposed = sum(np.exp(proposal.log_chance) for proposal in proposals.ranked if far_ports[proposal.port])
         rivals = far_from([port], np.array([x.pose for x in found])) & [x.port.view is not port.view for x in found]
-        return bool(shares_of(found) @ rivals > _MOST_RIVAL or guessed > _MOST_GUESSED_RIVAL)
+        return bool(
+            shares_of(found, self.config.fit.temperature) @ rivals > self.config.rejection.most_rival
+            or proposed > self.config.rejection.most_proposed_rival
+        )
 
     def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
         """The scope's own pose, and the covariance as `Uncertainty` has it."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.config import FitConfig
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.thorax import Thorax
@@ -57,9 +58,11 @@ def stepped(
 
 
 class Fit:
-    def __init__(self, thorax: Thorax, evidence: Evidence, landmarks: LandmarkResiduals | None = None) -> None:
-        self.landmarks = landmarks
-        self.thorax, self.edges, self.depth = thorax, EdgeResiduals(evidence), DepthResiduals(evidence)
+    def __init__(
+        self, thorax: Thorax, evidence: Evidence, config: FitConfig, landmarks: LandmarkResiduals | None = None
+    ) -> None:
+        self.config, self.landmarks = config, landmarks
+        self.thorax, self.edges, self.depth = thorax, EdgeResiduals(evidence, config), DepthResiduals(evidence, config)
         self.size = 6 + thorax.unknowns + self.depth.flaws.shape[1]
         grid, matrix = evidence.grid, evidence.grid.matrix.copy()
         matrix[:2, 2] += MARGIN
@@ -84,7 +87,7 @@ class Fit:
         terms = [
             edges,
             depth,
-            chest_residuals(drawn),
+            chest_residuals(drawn, self.config),
             *([self.landmarks(drawn, unknowns, noise_scale)] if self.landmarks else []),
         ]
         rows, residuals = (

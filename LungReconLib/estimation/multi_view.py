@@ -12,6 +12,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from LungReconLib.core.camera import positions_of, rolled
+from LungReconLib.core.config import VideoConfig
 from LungReconLib.core.geometry import Array, affine, transformed, unit
 from LungReconLib.core.roles import WALL
 from LungReconLib.deformation.thorax import Thorax
@@ -23,11 +24,7 @@ from LungReconLib.planning.ports import Port
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _SIZE_SPREAD = 0.5  # of the log of the rig's size
-_VIEWS_WORTH = 0.7  # n views of the same edges are worth n to this power
-_ALIKE_MM = (11.0, 16.0)  # within which the surface's errors are alike: on the lung, and on the wall
-_SURFACE_MM = (0.6, 1.0)
-_MOST_POINTS, _FAR_MM = 450, 5.0
-_PIVOT_MM, _PIVOT_SPREAD_MM, _PIVOT_WANDER_MM = 10.0, 12.0, 1.0  # outside the pleura, in the thickness of the wall
+_MOST_POINTS = 450
 
 
 @dataclass(frozen=True)
@@ -67,16 +64,18 @@ class _Points:
 
 
 class MultiViewFit:
-    def __init__(self, thorax: Thorax, tissue: TissueMap, keyframes: Mapping[int, Keyframe]) -> None:
+    def __init__(
+        self, thorax: Thorax, tissue: TissueMap, keyframes: Mapping[int, Keyframe], config: VideoConfig
+    ) -> None:
         """A copy of the map as it is now."""
         self.thorax, self.keyframes, self._mm = thorax, list(keyframes.values()), tissue.mm
-        self.size = 7 + thorax.unknowns
+        self.size, self.config = 7 + thorax.unknowns, config
         views = [tissue.keyframes[index] for index in keyframes]
         poses = np.array([rolled(x.roll) @ view.pose for x, view in zip(self.keyframes, views)])
         turn = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
         self._middle = affine(turn, -turn @ positions_of(poses).mean(axis=0))
         self._relative = poses @ np.linalg.inv(self._middle)
-        self._worth = len(views) ** (_VIEWS_WORTH - 1)
+        self._worth = len(views) ** (config.views_exponent - 1)
         self.edge_length = self._worth * sum(x.fit.edges.seen.lengths.sum() for x in self.keyframes)
 
         # Each point goes to the view that shows it nearest its middle.
@@ -88,11 +87,11 @@ class MultiViewFit:
         # The wall is taken at the middle of its sway.
         positions = tissue.positions[points] + on_wall[:, None] * np.mean([x.shift for x in views], axis=0)
         crowds = KDTree(positions).query_ball_point(
-            positions, np.take(_ALIKE_MM, on_wall) / self._mm, return_length=True
+            positions, np.take(config.alike_mm, on_wall) / self._mm, return_length=True
         )
         kept = np.sort(np.argsort(crowds * (0.05 + points * 0.618 % 1))[:_MOST_POINTS])  # crowds are thinned
         crowds = KDTree(positions[kept]).query_ball_point(
-            positions, np.take(_ALIKE_MM, on_wall) / self._mm, return_length=True
+            positions, np.take(config.alike_mm, on_wall) / self._mm, return_length=True
         )
         self.points, self._points = len(kept), []
         for n, pose in enumerate(poses):
@@ -138,11 +137,11 @@ class MultiViewFit:
             drawn = fit.drawn(mesh, relative @ middle, TWISTS @ relative @ middle, scale, size)
             edges, surface = (
                 fit.edges(drawn, noise_scale),
-                _point_residuals(drawn, points, mm, noise_scale * mm / self._mm),
+                _point_residuals(drawn, points, mm, noise_scale * mm / self._mm, self.config),
             )
             terms = [(edges, self._worth), (surface, 1.0)]
             terms += [(fit.landmarks(drawn, unknowns, noise_scale), 1.0)] if fit.landmarks else []
-            terms += [(chest_residuals(drawn), 1.0)] if n == 0 else []
+            terms += [(chest_residuals(drawn, fit.config), 1.0)] if n == 0 else []
             rows = np.concatenate([term.rows * np.float32(worth**0.5) for term, worth in terms], dtype=float)
             rows[:, -1] += rows[:, 3:6] @ (_SIZE_SPREAD * relative[:3, 3])
             rows[:, :6] = rows[:, :6] @ twists_of(drawn.pose, relative @ jacobian)
@@ -159,14 +158,17 @@ class MultiViewFit:
         """The shaft turns about a point in the chest wall."""
         if (angle := port.view.scope_angle) not in self._pivots:
             self._pivots[angle] = pivot_of(
-                self._tissue_cameras, self._tissue_shifts, angle, _PIVOT_WANDER_MM / self._mm
+                self._tissue_cameras, self._tissue_shifts, angle, self.config.pivot_wander_mm / self._mm
             )
         if (pivot := self._pivots[angle]) is None:
             return Residuals(np.zeros((0, self.size)), np.zeros(0), 0.0)
         seen = mm * transformed(self._middle, pivot)
         position = transformed(np.linalg.inv(middle), seen)
         (beyond,), (outward,) = self.thorax.chest.beyond(position[None])
-        miss, gradient = (beyond - _PIVOT_MM) / _PIVOT_SPREAD_MM, middle[:3, :3] @ outward / _PIVOT_SPREAD_MM
+        miss, gradient = (
+            (beyond - self.config.pivot_mm) / self.config.pivot_sigma_mm,
+            middle[:3, :3] @ outward / self.config.pivot_sigma_mm,
+        )
         (root,), (cost,) = robust(np.array([miss]), np.ones(1))
         row = np.zeros((1, self.size))
         row[0, :6], row[0, -1] = -(jacobian @ [*position, 1])[:, :3] @ gradient, _SIZE_SPREAD * seen @ gradient
@@ -184,7 +186,7 @@ def pivot_of(poses: Array, shifts: Array, scope_angle: float, wander: float) -> 
     return pivot if np.linalg.norm(across @ (tips - pivot)[..., None], axis=1).mean() < wander else None
 
 
-def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: float) -> Residuals:
+def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: float, config: VideoConfig) -> Residuals:
     """Each point's height over the surface that is drawn where it shows. Its misfit counts those that are far off.
 
     The noise scale grows with the rig, or a small rig would fit any surface better than a large one.
@@ -193,7 +195,7 @@ def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: floa
     pixels = drawn.pixels_of(seen)
     triangles = raster.triangle.ravel()[pixels]
     same = (triangles >= 0) & ((drawn.thorax.triangle_labels[triangles] == WALL) == points.on_wall)
-    pixels, seen, least = pixels[same], seen[same], np.take(_SURFACE_MM, points.on_wall)
+    pixels, seen, least = pixels[same], seen[same], np.take(config.surface_sigma_mm, points.on_wall)
     normals = unit(smooth_normals(mesh.vertices, mesh.triangles, *drawn.places(pixels))) @ drawn.pose[:3, :3].T
     at = np.column_stack(np.divmod(pixels, pinhole.width)[::-1]).astype(float)
     heights = (normals * (pinhole.back_projected(at, raster.depth.ravel()[pixels]) - seen)).sum(axis=1)
@@ -202,7 +204,10 @@ def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: floa
     roots, rows = roots / noise, drawn.no_rows(len(pixels))
     drawn.add_gradients(rows, pixels, normals * roots[:, None])
     rows[:, -1] = -_SIZE_SPREAD * ((normals * seen).sum(axis=1) + heights) * roots
-    lost = robust(_FAR_MM / least[~same], points.counts[~same])[1].sum()
+    lost = robust(config.far_point_mm / least[~same], points.counts[~same])[1].sum()
     return Residuals(
-        rows, heights * roots, float(costs.sum() + lost), float((~same).sum() + (np.abs(heights) > _FAR_MM).sum())
+        rows,
+        heights * roots,
+        float(costs.sum() + lost),
+        float((~same).sum() + (np.abs(heights) > config.far_point_mm).sum()),
     )

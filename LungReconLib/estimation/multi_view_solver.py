@@ -12,7 +12,7 @@ from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.estimation import rejection
-from LungReconLib.estimation.estimator import DETAIL_MM, FitEstimator
+from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.fit import TWISTS, Hypothesis, twists_of
 from LungReconLib.estimation.multi_view import Keyframe, MultiViewFit, Placement, in_mm
 from LungReconLib.estimation.search import restart_from, shares_of
@@ -20,12 +20,10 @@ from LungReconLib.planning.ports import Port, far_from
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _ADVICE = "sweep the scope in and out and from side to side, with the ribs and a fissure in view"
+# The noise scale of each Gauss-Newton step.
 _FROM_PROPOSAL, _FROM_START, _FROM_RESTART, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
-_TEMPERATURE, _DISTINCT_MM = 2.0, 6.0
+_DISTINCT_MM = 6.0
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
-_LEAST_PLANNED = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
-_MOST_LOST_OUTLINE, _MOST_FAR_POINTS, _MOST_RIVAL = 0.3, 0.3, 0.02
-_USUAL_COST, _GUESSED_SCALE = 20.0, 4.0
 
 
 @dataclass(frozen=True)
@@ -124,20 +122,24 @@ class Solver:
         )
 
     def round(self, effort: Effort) -> Generator[None, None, Solution | Refusal]:
+        config = self._estimator.config
         usable = [index for index in self._tissue.keyframes if index in self._keyframes]
         planned = [index for index in usable if self._keyframes[index].planned]
-        if not planned or len(planned) < _LEAST_PLANNED * len(usable):
+        if not planned or len(planned) < config.video.least_planned * len(usable):
             return Refusal(rejection.ELSEWHERE)
         starts = [self._start(index) for index in self._rng.choice(planned, effort.starts)]
         if not self._kept:
             self._tissue.mm = float(np.median([x.mm for x in starts]))
         chosen = self._tissue.unlike(usable, effort.views, [x for x in usable if self._keyframes[x].from_user])
-        fit, found = MultiViewFit(self._estimator.thorax, self._tissue, {x: self._keyframes[x] for x in chosen}), []
+        fit, found = (
+            MultiViewFit(self._estimator.thorax, self._tissue, {x: self._keyframes[x] for x in chosen}, config.video),
+            [],
+        )
         yield
         for placement, noise_scales in [*((x, _AGAIN) for x in self._kept), *((x, _FROM_START) for x in starts)]:
             found.append((yield from _refined(fit, placement.port, fit.unknowns_for(placement), noise_scales)))
         for _ in range(effort.restarts):
-            origin, jump = restart_from(found, self._rng)
+            origin, jump = restart_from(found, config.fit, self._rng)
             for way in (1, -1):
                 found.append((yield from _refined(fit, origin.port, origin.unknowns + way * jump, _FROM_RESTART)))
         self._rounds += 1
@@ -145,27 +147,34 @@ class Solver:
         self._adopt([fit.placement(x.port, x.unknowns) for x in _distinct(found)[: effort.kept]])
         port = found[0].port
         rivals = far_from([port], np.array([x.pose for x in found])) & [x.port is not port for x in found]
-        if shares_of(found) @ rivals > _MOST_RIVAL:
+        if shares_of(found, config.fit.temperature) @ rivals > config.rejection.most_rival:
             return Refusal(rejection.AMBIGUOUS)
         found = [x for x in found if x.port is port]
         unknowns = np.array([x.unknowns for x in found])
-        best = yield from _refined(fit, port, shares_of(found, _TEMPERATURE) @ unknowns, (1, 1), scale=2)
-        scatter = (unknowns - best.unknowns) * np.sqrt(shares_of(found, 2 * _TEMPERATURE))[:, None]
+        best = yield from _refined(fit, port, shares_of(found, config.video.temperature) @ unknowns, (1, 1), scale=2)
+        scatter = (unknowns - best.unknowns) * np.sqrt(shares_of(found, 2 * config.video.temperature))[:, None]
         covariance = linalg.cho_solve((best.information, True), np.eye(fit.size)) + scatter.T @ scatter
         return self._judged(
             fit, replace(best, cost=found[0].cost), (1 + effort.haste / self._rounds**0.75) * covariance
         )
 
     def _judged(self, fit: MultiViewFit, best: Hypothesis, covariance: Array) -> Solution | Refusal:
-        if not (best.lost_outline <= _MOST_LOST_OUTLINE and best.other_tissue <= _MOST_FAR_POINTS):
+        config = self._estimator.config
+        if not (
+            best.lost_outline <= config.video.most_lost_outline and best.other_tissue <= config.video.most_far_points
+        ):
             return Refusal(rejection.MISMATCH)
         for keyframe, pose in zip(fit.keyframes, fit.poses(best)):
             if reason := rejection.landmark_fault(keyframe.fit.landmarks, pose, best.unknowns[6:]):
                 return Refusal(reason)
-        scale = self._estimator.scale * (best.cost / fit.edge_length / _USUAL_COST) ** 0.5
-        scale *= _GUESSED_SCALE if self._guessed else 1
+        scale = self._estimator.scale * (best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad) ** 0.5
+        scale *= config.uncertainty.video_guessed_lens_scale if self._guessed else 1
         change = fit.change(best.port, best.unknowns)
-        return Solution(fit.placement(best.port, best.unknowns), scale * change @ covariance @ change.T, DETAIL_MM)
+        return Solution(
+            fit.placement(best.port, best.unknowns),
+            scale * change @ covariance @ change.T,
+            config.uncertainty.detail_mm,
+        )
 
 
 def _distinct(found: Sequence[Hypothesis]) -> list[Hypothesis]:

@@ -27,9 +27,6 @@ from LungReconLib.scope.canvas import Picture
 from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
 from LungReconLib.simulation.pose_inputs import pose_inputs_from
 
-_PASSING_FAR = 0.05  # the share of simulated far views that the networks may take for planned ones
-_ODDS = (-2.5, 0.0)
-
 
 def prepare(
     collapse: Collapse,
@@ -88,15 +85,12 @@ def _check_view(port: Port, shows_edge: bool) -> None:
 
 
 def _most_ood_score(estimator: FitEstimator, far: Iterable[Picture]) -> float:
-    observed = [
-        observed
-        for observed in (estimator.observe(replace(x, mask=None)) for x in far)
-        if isinstance(observed, Observed)
-    ]
-    odds = [
-        observed.ood_score for observed in observed if not rejection.evidence_fault(observed.picture, observed.evidence)
-    ]
-    return float(np.clip(np.quantile(odds, _PASSING_FAR) if odds else -np.inf, *_ODDS))
+    config, observed = estimator.config.rejection, (estimator.observe(replace(x, mask=None)) for x in far)
+    usable = (
+        x for x in observed if isinstance(x, Observed) and not rejection.evidence_fault(x.picture, x.evidence, config)
+    )
+    scores = [x.ood_score for x in usable]
+    return float(np.clip(np.quantile(scores, config.passing_far) if scores else -np.inf, *config.ood_score_limits))
 
 
 def _calibrated(estimator: FitEstimator, shots: Iterable[Shot]) -> Calibration:

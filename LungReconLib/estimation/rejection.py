@@ -4,14 +4,16 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.camera import rolled
+from LungReconLib.core.config import RejectionConfig
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.deformation.fissures import across_fissures
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import Hypothesis
 from LungReconLib.estimation.landmarks import MOST_MISS_MM, LandmarkResiduals
-from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.scope.canvas import Picture
 
+_GLANCE = (160, 128)
 DARK = "too little in view: the frame is dark or hidden"
 ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
 AMBIGUOUS = "the picture fits more than one planned view: show more of the lung's edge and fissures"
@@ -19,39 +21,38 @@ MISMATCH = (
     "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung; "
     "or outline it by clicking"
 )
-_LEAST_CONTRAST = 0.08  # the spread of log colour
-_LEAST_LUNG, _LEAST_OUTLINE = 0.04, 0.2  # of the field, and in radians
-_MOST_HIDDEN, _MOST_VAGUE, _MOST_UNFAMILIAR = 0.6, 0.1, 0.5
-_MOST_LOST_OUTLINE, _MOST_OTHER_TISSUE, _MOST_COST = 0.4, 0.1, 75.0
 
 
-def picture_fault(picture: Picture) -> str | None:
+def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str | None:
     """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
-    inner = cv2.erode(halved(picture.field.view(np.uint8)), np.ones((9, 9))) > 0
-    colours = cv2.GaussianBlur(halved(picture.colour), (0, 0), 1.5)[inner]
+    colour, field = (cv2.resize(x.view(np.uint8), _GLANCE, interpolation=cv2.INTER_NEAREST) for x in (colour, field))
+    inner = cv2.erode(field, np.ones((9, 9))) > 0
+    colours = cv2.GaussianBlur(colour, (0, 0), 1.5)[inner]
     if not len(colours) or np.percentile(colours.max(axis=1), 90) < 25:
         return DARK
     mean, contrast = colours.mean(axis=0), np.log(colours + 8.0).std(axis=0).max()
-    if contrast >= _LEAST_CONTRAST:
+    if contrast >= config.least_contrast:
         return None
     if np.ptp(mean) < 0.3 * mean.max():
         return "thick smoke or fog: let it clear, or wipe the lens"
     return "red-out, or the lens is against tissue: draw the scope back, or wipe the lens"
 
 
-def evidence_fault(picture: Picture, evidence: Evidence) -> str | None:
-    if evidence.shown.mean() < (1 - _MOST_HIDDEN) * picture.field.mean():
+def evidence_fault(picture: Picture, evidence: Evidence, config: RejectionConfig) -> str | None:
+    if evidence.shown.mean() < (1 - config.most_hidden) * picture.field.mean():
         return "instruments or smoke hide most of the picture"
-    if evidence.unfamiliar > _MOST_UNFAMILIAR:
-        return "this does not look like a wide view of a chest: draw the scope back or, if it is, outline it by clicking"
+    if evidence.unfamiliar > config.most_unfamiliar:
+        return (
+            "this does not look like a wide view of a chest: draw the scope back or, if it is, outline it by clicking"
+        )
     lung = evidence.lung[evidence.shown]
-    if (np.abs(lung - 0.5) < 0.35).mean() > _MOST_VAGUE:
+    if (np.abs(lung - 0.5) < 0.35).mean() > config.most_vague:
         return (
             "lung and chest wall cannot be told apart in this picture: outline it by clicking, or draw the scope back"
         )
-    if (lung > 0.5).mean() < _LEAST_LUNG:
+    if (lung > 0.5).mean() < config.least_lung:
         return "no lung was found: draw the scope back from the tissue or, if there is lung, outline it by clicking"
-    if evidence.edges.lengths @ evidence.edges.on_outline < _LEAST_OUTLINE:
+    if evidence.edges.lengths @ evidence.edges.on_outline < config.least_outline_rad:
         return "the lung's edge is not in view: draw the scope back until the chest wall shows"
     return None
 
@@ -65,9 +66,9 @@ def landmark_fault(landmarks: LandmarkResiduals | None, pose: Array, weights: Ar
     return f"the landmark {landmarks.names[misses.argmax()]!r} stays {misses.max():.0f} mm off: check both its points"
 
 
-def fit_fault(hypothesis: Hypothesis) -> str | None:
-    apart = hypothesis.lost_outline > _MOST_LOST_OUTLINE or hypothesis.other_tissue > _MOST_OTHER_TISSUE
-    if apart or not hypothesis.cost <= _MOST_COST:
+def fit_fault(hypothesis: Hypothesis, config: RejectionConfig) -> str | None:
+    apart = hypothesis.lost_outline > config.most_lost_outline or hypothesis.other_tissue > config.most_other_tissue
+    if apart or not hypothesis.cost <= config.most_cost:
         return MISMATCH
     return None
 

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.config import FitConfig
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.thorax import Thorax
@@ -19,13 +20,7 @@ from LungReconLib.estimation.evidence import WALL_BIT, Evidence, joined_edges
 from LungReconLib.rendering.raster import Raster
 
 MARGIN = 16  # pixels of the grid that are drawn beyond the field, so that an edge just outside can be pulled in
-_SURFACE_MM = 1.0  # how far a real surface is from any that the model can take
-_EDGE_NOISE, _EDGE_SPAN, _FAR_EDGE = 0.006, 0.2, 0.25
-_UNSEEN_FISSURE = 0.7  # a closed fissure hardly shows, so one that is drawn and not seen counts for less
-_DEPTH_NOISE, _LUNG_AREA, _WALL_AREA = 0.015, 0.007, 0.014
-_GAIN, _OFFSET, _WAVE, _WAVES = 0.15, 0.2, 0.13, 6  # the flaws of the network's log depth
-_OTHER_TISSUE = 4.0  # the cost where lung is drawn and wall is seen, or the other way round
-_PAST_RIBS_MM, _RIB_STIFFNESS = 3.0, 0.2
+_WAVES = 6  # across the picture, of the flaws in the network's log depth
 
 
 @dataclass(frozen=True)
@@ -77,14 +72,14 @@ class EdgeResiduals:
     Its misfit is the share of the seen outline that has no drawn one near it.
     """
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.seen, self.grid = evidence.edges, evidence.grid.matrix
+    def __init__(self, evidence: Evidence, config: FitConfig) -> None:
+        self.seen, self.grid, self.config = evidence.edges, evidence.grid.matrix, config
         self.goals = joined_edges(evidence.edges, evidence.rim)
         self.clear = np.pad(evidence.clear, MARGIN)
-        self.unseen_fissure = 1.0 if evidence.lobes_known else _UNSEEN_FISSURE
+        self.unseen_fissure = 1.0 if evidence.lobes_known else config.unseen_fissure
 
     def __call__(self, drawn: Drawn, noise_scale: float) -> Residuals:
-        seen, raster, matrix = self.goals, drawn.raster, drawn.pinhole.matrix
+        seen, raster, matrix, config = self.goals, drawn.raster, drawn.pinhole.matrix, self.config
         rays, steps, sides, carriers = drawn_edges(raster.triangle, raster.depth, drawn.thorax.triangle_labels, matrix)
         to_drawn, to_seen = nearest_edges(seen.rays, seen.normals, seen.sides, rays, steps, sides)
         to_drawn = to_drawn[: len(self.seen.rays)]
@@ -93,15 +88,20 @@ class EdgeResiduals:
         ours, theirs = np.append(to_drawn, shown), np.append(np.arange(len(to_drawn)), to_seen[shown])
         lengths = np.pi / 4 / (steps[shown, ::-1] @ matrix.diagonal()[:2])  # a staircase is longer than its line
         lengths[sides[shown].min(axis=1) != WALL_BIT] *= self.unseen_fissure
-        counts, paired = np.append(self.seen.lengths, lengths) / (2 * _EDGE_SPAN), (ours >= 0) & (theirs >= 0)
-        lost = robust(np.array(_FAR_EDGE / (2 * _EDGE_NOISE * noise_scale)), counts[~paired].sum())[1]
+        counts, paired = np.append(self.seen.lengths, lengths) / (2 * config.edge_span_rad), (ours >= 0) & (theirs >= 0)
+        lost = robust(np.array(config.far_edge_rad / (2 * config.edge_sigma_rad * noise_scale)), counts[~paired].sum())[
+            1
+        ]
 
         ours, theirs = ours[paired], theirs[paired]
         rays, normals, depths = rays[ours], seen.normals[theirs], raster.depth.ravel()[carriers[ours, 0]]
-        misses, noise = rays - seen.rays[theirs], noise_scale * np.hypot(_EDGE_NOISE, _SURFACE_MM / depths)
+        misses, noise = (
+            rays - seen.rays[theirs],
+            noise_scale * np.hypot(config.edge_sigma_rad, config.surface_sigma_mm / depths),
+        )
         across = (misses * normals).sum(axis=1)
         along = np.abs(misses[:, 0] * normals[:, 1] - misses[:, 1] * normals[:, 0]) - 1.5 / self.grid[0, 0]
-        distances = np.hypot(across, along.clip(0)).clip(0, _FAR_EDGE)
+        distances = np.hypot(across, along.clip(0)).clip(0, config.far_edge_rad)
         roots, costs = robust(distances / noise, counts[paired])
         roots, rows = roots / noise, drawn.no_rows(len(ours))
         gradients = np.column_stack([normals, -(normals * rays).sum(axis=1)]) * (roots / depths / 2)[:, None]
@@ -109,7 +109,7 @@ class EdgeResiduals:
             drawn.add_gradients(rows, pixels, gradients)
 
         near = to_drawn >= 0
-        near[near] = distances[: near.sum()] < 5 * _EDGE_NOISE
+        near[near] = distances[: near.sum()] < 5 * config.edge_sigma_rad
         outline = self.seen.lengths * self.seen.on_outline
         return Residuals(
             rows, across * roots, float(costs.sum() + lost), float(outline @ ~near / (outline.sum() + 1e-9))
@@ -122,27 +122,27 @@ class DepthResiduals:
     Its misfit is the share of the picture that is drawn as other tissue than it shows.
     """
 
-    def __init__(self, evidence: Evidence) -> None:
-        grid, step = evidence.grid, 3
+    def __init__(self, evidence: Evidence, config: FitConfig) -> None:
+        grid, step, self.config = evidence.grid, 3, config
         even = cv2.morphologyEx(evidence.labels & WALL_BIT, cv2.MORPH_GRADIENT, None) == 0
         even &= evidence.shown & (cv2.dilate(evidence.fissure, None) < 0.3)
         y, x = (step * i + 1 for i in np.nonzero(even[1::step, 1::step]))
         self.pixels, self.labels = np.column_stack([x, y]) + MARGIN, evidence.labels[y, x]
         self.rays = grid.back_projected(np.column_stack([x, y]).astype(float), 1.0)
         jumps = cv2.morphologyEx(evidence.log_depth, cv2.MORPH_GRADIENT, None)[y, x]
-        self.noise = np.hypot(_DEPTH_NOISE, 0.3 * np.hypot(evidence.spread[y, x], jumps))
+        self.noise = np.hypot(config.depth_sigma, 0.3 * np.hypot(evidence.spread[y, x], jumps))
         lung = self.labels != WALL_BIT
-        self.counts = step**2 / grid.matrix.diagonal().prod() / np.where(lung, _LUNG_AREA, _WALL_AREA)
+        self.counts = step**2 / grid.matrix.diagonal().prod() / np.where(lung, config.lung_area_sr, config.wall_area_sr)
         relative = evidence.log_depth[y, x] - evidence.log_depth[evidence.shown].mean()
         i, j = np.array([(i, j) for i in range(_WAVES) for j in range(_WAVES - i) if i or j]).T
         waves = np.cos(np.outer(x + 0.5, np.pi * i / grid.width)) * np.cos(np.outer(y + 0.5, np.pi * j / grid.height))
-        waves *= _WAVE / np.hypot(i, j)
-        overall = [np.full(len(x), 2.0), _GAIN * relative, _OFFSET * (lung - 0.5)]
+        waves *= config.depth_wave_sigma / np.hypot(i, j)
+        overall = [np.full(len(x), 2.0), config.depth_gain_sigma * relative, config.depth_offset_sigma * (lung - 0.5)]
         self.flaws = np.column_stack([*overall, waves * lung[:, None], waves * ~lung[:, None]])
         self.log_depths = relative + np.log(80)
 
     def __call__(self, drawn: Drawn, unknowns: Array, noise_scale: float) -> Residuals:
-        raster, count = drawn.raster, self.flaws.shape[1]
+        raster, count, config = drawn.raster, self.flaws.shape[1], self.config
         pixels = drawn.scale * (self.pixels[:, 0] + drawn.pinhole.width * self.pixels[:, 1])
         triangles = raster.triangle.ravel()[pixels]
         same = (triangles >= 0) & ((1 << drawn.thorax.triangle_labels[triangles]) & self.labels > 0)
@@ -151,20 +151,22 @@ class DepthResiduals:
         normals = unit(smooth_normals(mesh.vertices, mesh.triangles, *drawn.places(pixels))) @ drawn.pose[:3, :3].T
         heights = np.minimum((normals * self.rays[same]).sum(axis=1), -0.15) * depths  # of the surface over the lens
         misses = np.log(depths) - self.log_depths[same] - flaws @ unknowns[-count:]
-        noise = noise_scale * np.hypot(self.noise[same], _SURFACE_MM / heights)
+        noise = noise_scale * np.hypot(self.noise[same], config.surface_sigma_mm / heights)
         roots, costs = robust(misses / noise, self.counts[same])
         roots, rows = roots / noise, drawn.no_rows(len(pixels))
         drawn.add_gradients(rows, pixels, normals * (roots / heights)[:, None])
         rows[:, -count:] = -flaws * roots[:, None]
-        cost = costs.sum() + _OTHER_TISSUE * self.counts[~same].sum()
+        cost = costs.sum() + config.other_tissue_cost * self.counts[~same].sum()
         return Residuals(rows, misses * roots, float(cost), float(np.count_nonzero(~same) / max(len(same), 1)))
 
 
-def chest_residuals(drawn: Drawn) -> Residuals:
+def chest_residuals(drawn: Drawn, config: FitConfig) -> Residuals:
     """The lung stays within the ribs."""
     thorax, step = drawn.thorax, 8
     beyond, outward = thorax.chest.beyond(drawn.mesh.vertices[: len(thorax.lung_modes) : step])
-    out = np.flatnonzero((beyond > _PAST_RIBS_MM) & (outward @ thorax.chest.up > -0.3))
-    rows, residuals = drawn.no_rows(len(out)), _RIB_STIFFNESS * (beyond[out] - _PAST_RIBS_MM)
-    rows[:, 6 : 6 + thorax.components] = _RIB_STIFFNESS * (outward[out, None] @ thorax.lung_modes[step * out])[:, 0]
+    out = np.flatnonzero((beyond > config.past_ribs_mm) & (outward @ thorax.chest.up > -0.3))
+    rows, residuals = drawn.no_rows(len(out)), config.rib_stiffness_per_mm * (beyond[out] - config.past_ribs_mm)
+    rows[:, 6 : 6 + thorax.components] = (
+        config.rib_stiffness_per_mm * (outward[out, None] @ thorax.lung_modes[step * out])[:, 0]
+    )
     return Residuals(rows, residuals, float(residuals @ residuals / 2))

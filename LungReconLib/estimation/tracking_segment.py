@@ -18,15 +18,14 @@ from LungReconLib.estimation.multi_view import Keyframe
 from LungReconLib.estimation.multi_view_solver import Solution, Solver
 from LungReconLib.networks.prediction import probabilities_of
 from LungReconLib.perception.propagation import MaskPropagator
-from LungReconLib.scope.canvas import CANVAS, Picture, halved
+from LungReconLib.scope.canvas import Picture, halved
 from LungReconLib.scope.undistorter import Undistorter
 from LungReconLib.tracking.patches import RADIUS, Texture
 from LungReconLib.tracking.tissue_map import Ground, TissueMap
 
 LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
 MOVED = "the lung is being moved: let it go, and show its edge"
-_LEAST_POINTS, _LEAST_KEPT, _MOST_BENT, _MOST_SHIFT_MM = 12, 0.3, 0.2, 7.0
-_KEY_GAP, _LEAST_SETTLED = 4, 50  # frames; points
+_KEY_GAP = 4  # frames
 _GAP_S = 0.1  # between frames, from which some count as dropped
 _CARRIED_S = 1.5  # the half-life of a carried outline
 
@@ -54,6 +53,7 @@ class TrackingSegment:
     def __init__(self, estimator: FitEstimator, undistorter: Undistorter, frame: InputFrame) -> None:
         self.estimator, self.undistorter, self.keyframes = estimator, undistorter, dict[int, Keyframe]()
         self.age, self._roll, self._seconds = 0, 0.0, frame.seconds
+        self._config = estimator.config.video
         self._propagator: MaskPropagator | None = None
         if undistorter.canvas() is None:
             raise Lost(rejection.DARK)
@@ -64,13 +64,16 @@ class TrackingSegment:
         self.tissue = TissueMap(undistorter.pinhole, self._texture, up)
         self.solver = Solver(estimator, self.tissue, self.keyframes, undistorter.scope.guessed)
         self._add_keyframe(frame, observed)
-        if np.count_nonzero(self.tissue.used & ~self.tissue.on_wall) < _LEAST_POINTS:
+        if np.count_nonzero(self.tissue.used & ~self.tissue.on_wall) < self._config.least_lung_points:
             raise Lost(self.fault or LOST)
 
     @property
     def has_depth(self) -> bool:
         """Whether the scope has moved enough to give it."""
-        return len(self.keyframes) > 1 and int((self.tissue.settled & self.tissue.used).sum()) >= _LEAST_SETTLED
+        return (
+            len(self.keyframes) > 1
+            and int((self.tissue.settled & self.tissue.used).sum()) >= self._config.least_settled_points
+        )
 
     def follow(self, frame: InputFrame) -> None:
         self.age, self._texture, tissue = self.age + 1, self._textured(frame), self.tissue
@@ -78,9 +81,12 @@ class TrackingSegment:
             fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
             self._propagator.propagate(halved(canvas.picture(frame.picture, None).colour), fading)
         tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
-        if tracked.lung_points < _LEAST_POINTS or tracked.kept < _LEAST_KEPT:
-            raise Lost(MOVED if tracked.bent > _MOST_BENT else LOST)
-        if tracked.bent > _MOST_BENT or tissue.mm * np.linalg.norm(tissue.now.shift) > _MOST_SHIFT_MM:
+        if tracked.lung_points < self._config.least_lung_points or tracked.kept < self._config.least_kept:
+            raise Lost(MOVED if tracked.bent > self._config.most_bent else LOST)
+        if (
+            tracked.bent > self._config.most_bent
+            or tissue.mm * np.linalg.norm(tissue.now.shift) > self._config.most_shift_mm
+        ):
             raise Lost(MOVED)
         thinned = len(tissue.now.points) < 0.6 * self._key_points
         if frame.from_user or (self.age >= self._key_age + _KEY_GAP and (thinned or tissue.novelty() >= 1)):
@@ -101,8 +107,7 @@ class TrackingSegment:
 
     def _textured(self, frame: InputFrame) -> Texture:
         picture, field = self.undistorter.tracked(frame.picture), self.undistorter.tracked_field
-        colour, shown = (cv2.resize(x, CANVAS, interpolation=cv2.INTER_NEAREST) for x in (picture, field))
-        if reason := rejection.picture_fault(Picture(self.undistorter.pinhole, colour, shown > 0)):
+        if reason := rejection.picture_fault(picture, field, self.estimator.config.rejection):
             raise Lost(reason)
         return Texture.of(picture, field)
 
@@ -127,12 +132,15 @@ class TrackingSegment:
 
     def _add_keyframe(self, frame: InputFrame, observed: Observed) -> None:
         evidence, estimator, undistorter = observed.evidence, self.estimator, self.undistorter
-        self.fault = rejection.evidence_fault(observed.picture, evidence)
+        self.fault = rejection.evidence_fault(observed.picture, evidence, estimator.config.rejection)
         if not self.fault:
             marks = frame.landmarks and LandmarkResiduals.of(
                 frame.landmarks, estimator.collapse, undistorter.scope, self._roll
             )
-            fit, planned = Fit(estimator.thorax, evidence, marks or None), estimator.is_planned(observed)
+            fit, planned = (
+                Fit(estimator.thorax, evidence, estimator.config.fit, marks or None),
+                estimator.is_planned(observed),
+            )
             self.keyframes[frame.index] = Keyframe(
                 fit, self._roll, observed.proposals.ranked[:4], planned, frame.from_user
             )

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import njit
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array, transformed
-from LungReconLib.core.kernels import kernel
+from LungReconLib.core.kernels import eased, kernel
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES
 from LungReconLib.core.structure import Structure
@@ -82,12 +81,6 @@ def _facing(vertices: Array, normals: Array) -> Array:
     return (np.abs(along) / np.sqrt(sight * normal + 1e-24)).astype(np.float32)
 
 
-@njit(inline="always", fastmath=True)
-def _eased(share: float) -> float:
-    share = min(max(share, 0.0), 1.0)
-    return share * share * (3 - 2 * share)
-
-
 @kernel(nogil=True, error_model="numpy")
 def _lay(
     paint: Array,
@@ -116,10 +109,10 @@ def _lay(
                 faced += weights[y, x, corner] * facing[triangles[t, corner]]
             opacity = style.opacity + style.grazing * (1 - faced) ** 3
             if style.solid:
-                light = (0.3 + 0.7 * faced) * (1 - 0.6 * _eased((depth[y, x] - nearest[y, x] - 2) / 6))
+                light = (0.3 + 0.7 * faced) * (1 - 0.6 * eased((depth[y, x] - nearest[y, x] - 2) / 6))
                 glint = 50 * faced**24
             if style.fading:  # beyond the lung's outline, trees lie in the mediastinum or behind the wall: deep, too
-                deep = _eased((depth[y, x] - before[y, x]) / _FADED_MM) if before[y, x] < np.inf else 1.0
+                deep = eased((depth[y, x] - before[y, x]) / _FADED_MM) if before[y, x] < np.inf else 1.0
                 light, opacity = light * (1 - 0.35 * deep), opacity - style.fading * deep
             opacity -= style.dimming * (before[y, x] < depth[y, x])
             if style.rim:

@@ -38,7 +38,9 @@ def _pictures(scene: Scene, up: Array, patterns: Patterns, rng: Rng) -> Iterator
         pinhole, field = random_field(rng)
         lung, cavity = glimpsed(scene, pose, pinhole, field)
         # Bare wall looks the same in any part of the body, and lung against it is no longer a close-up.
-        chance = cavity < 0.35 and lung + 5 * cavity * (lung > 0) < 0.65 if scene.unfamiliar else np.interp(lung, *_KEPT)
+        chance = (
+            cavity < 0.35 and lung + 5 * cavity * (lung > 0) < 0.65 if scene.unfamiliar else np.interp(lung, *_KEPT)
+        )
         if np.isfinite(lung) and rng.random() < chance:
             yield render(scene, pose, pinhole, field, patterns, rng)
 
@@ -54,7 +56,9 @@ def _poses(scene: Scene, up: Array, rng: Rng) -> Iterator[Array]:
     for own, least_mm in ((~on_wall, 7), (on_wall, 2)):
         nearest = KDTree(vertices[own], balanced_tree=False).query(positions)[1]
         free &= ((positions - vertices[own][nearest]) * normals[own][nearest]).sum(axis=1) > least_mm
-    bodies = vertices[~on_wall & (vertices[:, 1:] ** 2 < 45**2).all(axis=1) if scene.unfamiliar else is_lung(scene.labels[owners])]
+    bodies = vertices[
+        ~on_wall & (vertices[:, 1:] ** 2 < 45**2).all(axis=1) if scene.unfamiliar else is_lung(scene.labels[owners])
+    ]
     upper, base = bodies[bodies @ up > np.median(bodies @ up)], vertices[on_wall & (normals[:, 2] > 0.5)]
     wall, creased = vertices[on_wall], vertices[(scene.attributes[::5, -1] > 0.5) & (normals @ up > 0.2)]
     creased, shares = creased if len(creased) else upper, [1.0, 0, 0, 0] if scene.unfamiliar else _AIMS
@@ -62,7 +66,11 @@ def _poses(scene: Scene, up: Array, rng: Rng) -> Iterator[Array]:
         # The wall must be the nearest thing in view as often as the lung is, or nearness would pass for lung.
         near = wall[np.argsort(np.abs(np.linalg.norm(wall - position, axis=1) - rng.uniform(18, 70)))[:40]]
         aims = (upper, base, creased, near)[rng.choice(4, p=shares)]
-        targets = rng.choice(aims, 2) + rng.normal(0, 8, (2, 3)) + rng.uniform(-8, 22) * up * (aims is upper and not scene.unfamiliar)
+        targets = (
+            rng.choice(aims, 2)
+            + rng.normal(0, 8, (2, 3))
+            + rng.uniform(-8, 22) * up * (aims is upper and not scene.unfamiliar)
+        )
         target = targets[np.linalg.norm(targets - position, axis=1).argmax()]
         if aims is near and rng.random() < 0.5:  # along the wall, at the lung beyond
             target = position + 50 * (unit(target - position) + unit(rng.choice(upper) - position))

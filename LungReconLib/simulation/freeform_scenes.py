@@ -73,7 +73,9 @@ def _debris(materials: list[str], count: int, around: list[float], rng: Rng) -> 
 
 def _tubes(count: int | np.integer, radii_mm: tuple[float, float], height: float, rng: Rng) -> list[Part]:
     """Bowel, or vessels."""
-    paths = (np.linspace(start, end, 24) for start, end in rng.normal([height, 0, -10], [5, 50, 40], (int(count), 2, 3)))
+    paths = (
+        np.linspace(start, end, 24) for start, end in rng.normal([height, 0, -10], [5, 50, 40], (int(count), 2, 3))
+    )
     radii = rng.uniform(*radii_mm, int(count))
     return [tube(x + 9 * waves(x, 25, rng), np.full(24, r), WALL, "mediastinum") for x, r in zip(paths, radii)]
 

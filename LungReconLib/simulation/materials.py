@@ -310,5 +310,19 @@ def anything(patterns: Patterns, rng: Rng) -> Material:
 
 MATERIALS: dict[str, Callable[[Patterns, Rng], Material]] = {
     make.__name__: make
-    for make in (lung, ribbed_wall, diaphragm, mediastinum, fat, bleb, blood, clot, liver, steel, plastic, silicone, gauze)
+    for make in (
+        lung,
+        ribbed_wall,
+        diaphragm,
+        mediastinum,
+        fat,
+        bleb,
+        blood,
+        clot,
+        liver,
+        steel,
+        plastic,
+        silicone,
+        gauze,
+    )
 }

@@ -20,7 +20,7 @@ _FARTHEST_MM = 400.0
 
 
 def glimpsed(scene: Scene, pose: Array, pinhole: Scope, field: Array, shape: Mesh | None = None) -> tuple[float, float]:
-    """The shares of the field that the lung and the cavity's wall take. They are NaN if the camera looks out of the scene."""
+    """The shares of the field that lung and the cavity's wall take; NaN if the camera looks out of the scene."""
     step = 16
     coarse = pinhole.resized(pinhole.width // step, pinhole.height // step)
     triangles = rasterize(shape or scene.mesh, pose, coarse, scene.backdrop).triangle

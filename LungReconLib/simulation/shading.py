@@ -8,7 +8,7 @@ from numba import njit
 
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.kernels import kernel
+from LungReconLib.core.kernels import eased, kernel
 from LungReconLib.scope.canvas import rays_of
 from LungReconLib.simulation.materials import Material
 from LungReconLib.simulation.patterns import FEATURES, LEVELS, SIZE
@@ -42,12 +42,6 @@ def _sampled(mipmaps: Array, pattern: int, level: int, x: float, y: float) -> fl
 
 
 @njit(inline="always", fastmath=True)
-def _eased(value: float) -> float:
-    t = min(max(value, _F(0)), _F(1))
-    return t * t * (_F(3) - _F(2) * t)
-
-
-@njit(inline="always", fastmath=True)
 def _step_squared(uv: Array, y: int, x: int, dy: int, dx: int) -> float:
     """To the nearer neighbour on the surface; the other may lie across an edge."""
     ahead = (uv[y + dy, x + dx, 0] - uv[y, x, 0]) ** 2 + (uv[y + dy, x + dx, 1] - uv[y, x, 1]) ** 2
@@ -73,15 +67,13 @@ def _paint(
             shows[0], shows[1], shows[2], shows[3] = first, second, _F(1) - first, _F(1) - second
             red, green, blue, relief = ground[0], ground[1], ground[2], _F(0)
             for n in range(len(layers)):
-                present = _eased((shows[int(layers[n, 14])] - layers[n, 15]) * _F(4) + _F(0.4))
+                present = eased((shows[int(layers[n, 14])] - layers[n, 15]) * _F(4) + _F(0.4))
                 if present <= 0:
                     continue
                 level = min(max(int(detail + layers[n, 7]), 0), LEVELS - 1)
                 s = layers[n, 1] * u + layers[n, 2] * v + layers[n, 5]
                 t = layers[n, 3] * u + layers[n, 4] * v + layers[n, 6]
-                amount = present * _eased(
-                    (_sampled(maps, int(layers[n, 0]), level, s, t) - layers[n, 8]) * layers[n, 9]
-                )
+                amount = present * eased((_sampled(maps, int(layers[n, 0]), level, s, t) - layers[n, 8]) * layers[n, 9])
                 cover, tints = min(amount * abs(layers[n, 10]), _F(1)), layers[n, 10] < 0
                 red += cover * (layers[n, 11] * (red if tints else _F(1)) - red)
                 green += cover * (layers[n, 12] * (green if tints else _F(1)) - green)
@@ -91,7 +83,7 @@ def _paint(
             painted[y, x, 1] += weight * green
             painted[y, x, 2] += weight * blue
             painted[y, x, 3] += weight * relief
-            painted[y, x, 4] += weight * ground[4] * _eased(_F(0.6) + _F(3) * (first - second))  # wet and dry places
+            painted[y, x, 4] += weight * ground[4] * eased(_F(0.6) + _F(3) * (first - second))  # wet and dry places
             painted[y, x, 5] += weight * ground[5]
 
 

@@ -13,6 +13,7 @@ from LungReconLib.baseline.contours import Sampling
 from LungReconLib.baseline.estimator import PaperEstimator
 from LungReconLib.baseline.training import PaperNetworks
 from LungReconLib.core.camera import Optics, Scope, View, optics_from_json, optics_to_json
+from LungReconLib.core.config import Config
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.progress import Progress, silent
@@ -119,18 +120,27 @@ def _fit_archive(estimator: FitEstimator) -> Archive:
     ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.ports]
     network = estimator.predictor.network
     decoder = None if network is shipped_predictor().network else network.decoder
-    manifest: dict[str, Any] = {"ports": ports, "calibration": asdict(estimator.calibration)}
+    manifest: dict[str, Any] = {
+        "ports": ports,
+        "calibration": asdict(estimator.calibration),
+        "config": asdict(estimator.config),
+    }
     manifest |= {"segmentation_network": shipped_digest(), "fine_tuned": decoder is not None}
     return Archive(manifest, {}, weights_of(bundle({"regressor": estimator.regressor, "decoder": decoder})))
 
 
-def _learned(archive: Archive, ports: int) -> tuple[Predictor, PoseRegressor, Calibration]:
+def _learned(archive: Archive, ports: int) -> tuple[Predictor, PoseRegressor, Calibration, Config]:
     own, predictor, regressor = archive.manifest["fine_tuned"], shipped_predictor(), PoseRegressor(ports)
     predictor = deepcopy(predictor) if own else predictor
     load_weights(
         bundle({"regressor": regressor, "decoder": predictor.network.decoder if own else None}), archive.weights
     )
-    return predictor, regressor, Calibration(**archive.manifest["calibration"])
+    return (
+        predictor,
+        regressor,
+        Calibration(**archive.manifest["calibration"]),
+        Config.from_json(archive.manifest["config"]),
+    )
 
 
 def _paper_archive(estimator: PaperEstimator) -> Archive:

@@ -81,8 +81,10 @@ class TissueMap:
         bent = max(astray[followed & kind].sum() / max((followed & kind).sum(), 30) for kind in (lung, ~lung))
         return Tracked(int((agree & lung).sum()), kept, float(bent))
 
-    def locate(self, view: Sightings, slacks: tuple[float, ...]) -> Array:
-        return locate(view, self.positions, self.on_wall, self.spreads, self._sway, [self._noise * x for x in slacks])
+    def locate(self, view: Sightings, noise_scales: tuple[float, ...]) -> Array:
+        return locate(
+            view, self.positions, self.on_wall, self.spreads, self._sway, [self._noise * x for x in noise_scales]
+        )
 
     def _matched(self, points: Array, warps: Array, least: float) -> Sightings:
         likeness, information = patches.matched(self._texture.fine, self._patches[points], warps)
@@ -128,11 +130,11 @@ class TissueMap:
             names, views = list(self.keyframes), list(self.keyframes.values())
             gaps = np.sort(_gaps(views, views), axis=1)[:, 1:3].sum(axis=1) * [worth.get(x, 1) for x in names]
             del self.keyframes[names[1 + gaps[1:-2].argmin()]]
-        for slack in (2, 1) if len(self.keyframes) > 1 else ():
-            self.refine(slack)
+        for noise_scale in (2, 1) if len(self.keyframes) > 1 else ():
+            self.refine(noise_scale)
         self._add_points(index, ground)
 
-    def refine(self, slack: float = 1) -> None:
+    def refine(self, noise_scale: float = 1) -> None:
         views = list(self.keyframes.values())
         self.used[:] = False
         self.used[np.concatenate([view.points for view in views])] = True
@@ -145,13 +147,13 @@ class TissueMap:
         along = unit(sights) / (_GUESSED_DEPTH * np.linalg.norm(sights, axis=1, keepdims=True).clip(5))
         guessed = (along[:, :, None] * along[:, None] + 1e-4 * np.eye(3)) * self._noise**2
         spreads, misses = adjust(
-            packed, positions, self.on_wall[points], guesses, guessed, self._sway, slack * self._noise
+            packed, positions, self.on_wall[points], guesses, guessed, self._sway, noise_scale * self._noise
         )
         self.positions[points], self.spreads[points] = positions, spreads
         depth_spread = np.einsum("ni,nij,nj->n", along, spreads, along) * self._noise**2
         self.settled[points] = depth_spread < (_SETTLED_DEPTH / _GUESSED_DEPTH) ** 2
         for (index, view), moved, missed in zip(list(self.keyframes.items()), packed, misses):
-            kept = view.only(missed < 2 * slack * _OUTLIER * self._noise)
+            kept = view.only(missed < 2 * noise_scale * _OUTLIER * self._noise)
             self.keyframes[index] = replace(kept, pose=moved.pose, shift=moved.shift)
         if len(misses[-1]):  # real tissue is not quite rigid
             self._noise = float(np.clip(0.7 * self._noise + 0.3 * np.median(misses[-1]), 1, 5))

@@ -13,6 +13,7 @@ from support.projection import pixel_of
 from LungReconLib.anatomy.markups import Points, write_points
 from LungReconLib.api.patient import load_patient
 from LungReconLib.core.camera import View, rolled
+from LungReconLib.core.config import RejectionConfig
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation import preparation
@@ -188,6 +189,15 @@ def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
     for name in "ab":
         assert "simulated frames" in lungrecon(*words, "-o", tmp_path / name).out
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_a_patient_keeps_the_configuration_that_it_was_calibrated_under(fitted, case, tmp_path):
+    patient = load_patient(fitted)
+    config = replace(patient.estimator.config, rejection=RejectionConfig(least_lung=0.99))
+    replace(patient, estimator=replace(patient.estimator, config=config)).save(tmp_path / "strict")
+    strict = load_patient(tmp_path / "strict")
+    assert strict.estimator.config == config
+    assert "no lung" in strict.session().estimate(case / "frames/003.jpg").reason
 
 
 def test_options_that_do_not_go_together_are_named(lungrecon, case, tmp_path):

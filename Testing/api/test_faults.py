@@ -11,6 +11,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
+from functools import partial
 
 import nibabel
 import numpy as np
@@ -33,7 +34,8 @@ def everything_in(folder):
 def building(cohort, model, tmp_path):
     """A job that is replacing an earlier model, and its words."""
     words = ["build-model", cohort, "--side", "right", "-o", shutil.copy(model, tmp_path / "a.model")]
-    with subprocess.Popen([*COMMAND, *map(str, words)], stderr=subprocess.PIPE) as job:
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a suite that is a background job ignores Ctrl-C
+    with subprocess.Popen([*COMMAND, *map(str, words)], stderr=subprocess.PIPE, preexec_fn=heeding) as job:
         assert b"Registering" in job.stderr.read(12)
         job.send_signal(signal.SIGSTOP)
         yield job, words

@@ -21,7 +21,6 @@ from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation import estimator as fitted
 from LungReconLib.estimation import fit as fitting
 from LungReconLib.estimation import rejection, search
-from LungReconLib.estimation import residuals as terms
 from LungReconLib.estimation.evidence import Edges
 from LungReconLib.networks.prediction import shipped_predictor
 from LungReconLib.scope.pictures import read_frame
@@ -39,7 +38,11 @@ def patched(module, **values):
     return apply
 
 
-def guess_alone(self, observed, roll=0.0):
+def configured(**values):
+    return lambda x, stack, files: replace(x, config=replace(x.config, fit=replace(x.config.fit, **values)))
+
+
+def guess_alone(self, observed, *_):
     mean = sum(np.exp(proposal.log_chance) * proposal.unknowns for proposal in observed.proposals.ranked)
     return Estimate(np.append(1, mean[6:]), self.ports[0].poses(mean[None, :6])[0])
 
@@ -51,13 +54,12 @@ def from_the_plan(fit, proposals, ports):
 def no_fissures(estimator, stack, files):
     """The guess still sees them."""
 
-    def fit(thorax, evidence):
+    def fit(thorax, evidence, *rest):
         outline = Edges(*(values[evidence.edges.on_outline] for values in vars(evidence.edges).values()))
-        return fitting.Fit(thorax, replace(evidence, edges=outline))
+        return fitting.Fit(thorax, replace(evidence, edges=outline), *rest)
 
     stack.enter_context(patch.object(fitted, "Fit", fit))
-    stack.enter_context(patch.object(terms, "_UNSEEN_FISSURE", 0.0))
-    return estimator
+    return configured(unseen_fissure=0.0)(estimator, stack, files)
 
 
 def other_prior(**values):
@@ -83,11 +85,11 @@ WITHOUT = {
     "nothing": lambda estimator, stack, files: estimator,
     "the fit": patched(fitted.FitEstimator, fitted=guess_alone),
     "the pose network": patched(fitted, search=from_the_plan),
-    "depth": patched(terms, _LUNG_AREA=1e3, _WALL_AREA=1e3),
-    "the wall's depth": patched(terms, _WALL_AREA=1e3),
+    "depth": configured(lung_area_sr=1e3, wall_area_sr=1e3),
+    "the wall's depth": configured(wall_area_sr=1e3),
     "fissures": no_fissures,
-    "restarts": patched(search, _RESTARTS=0),
-    "the chest": patched(fitting, chest_residuals=lambda drawn: terms.Residuals(drawn.no_rows(0), np.zeros(0), 0.0)),
+    "restarts": configured(restarts=0),
+    "the chest": configured(rib_stiffness_per_mm=0.0),
     "fine-tuning": lambda estimator, stack, files: replace(estimator, predictor=shipped_predictor()),
     "the mirror image": lambda x, stack, files: replace(x, predictor=replace(x.predictor, mirroring=False)),
     "mechanics": other_prior(_MECHANICS_WEIGHT=0.0, _COHORT_WEIGHT=1.0),
@@ -99,7 +101,7 @@ def errors(case, work, tier, apply):
     truth, patient = truth_of(case.name), load_patient(work / f"{case.name}-{'narrow' if tier == 'paper' else 'wide'}")
     files = LungFiles([case / "ct.seg.nrrd"], truth["side"], work / f"model-{truth['side']}")
     with ExitStack() as stack:
-        stack.enter_context(patch.object(rejection, "fit_fault", lambda hypothesis: None))
+        stack.enter_context(patch.object(rejection, "fit_fault", lambda *_: None))
         estimator = apply(patient.estimator, stack, files)
         estimator = replace(estimator, calibration=replace(estimator.calibration, most_ood_score=np.inf))
         viewer = replace(patient, estimator=estimator).session(case / "points.mrk.json").viewer

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from LungReconLib.api.planning import plan_of
+from LungReconLib.core.config import CONFIG
 from LungReconLib.core.geometry import transformed
 from LungReconLib.deformation.chest import Chest
 from LungReconLib.deformation.thorax import Thorax
@@ -39,7 +40,9 @@ def evidence_of(picture, lobes):
 def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung):
     before, after = [], []
     for picture, pose, weights in patient_pictures(thorax, port, 8, np.random.default_rng(3)):
-        found = Fit(thorax, evidence_of(picture, lung.lobes)).refined(port, np.zeros(0), (6, 4, 3, 2, 2, *[1] * 8))
+        found = Fit(thorax, evidence_of(picture, lung.lobes), CONFIG.fit).refined(
+            port, np.zeros(0), (6, 4, 3, 2, 2, *[1] * 8)
+        )
         true = transformed(pose, thorax.vertices_for(weights))
         seen = (thorax.labels > 0) & (np.hypot(true[:, 0], true[:, 1]) < 0.5 * true[:, 2])
         for errors, unknowns in ((before, 0 * found.unknowns), (after, found.unknowns)):
@@ -64,7 +67,7 @@ def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
     (picture, *_), outward = next(patient_pictures(thorax, port, 1, np.random.default_rng(5))), thorax.chest.up
     weights = (thorax.lung_modes.mean(axis=0).T @ outward).astype(float)
     weights *= 60 / (weights @ weights)
-    fit = Fit(thorax, evidence_of(picture, lung.lobes))
+    fit = Fit(thorax, evidence_of(picture, lung.lobes), CONFIG.fit)
 
     def through_ribs(unknowns):
         return thorax.chest.beyond(thorax.vertices_for(unknowns[6:][: thorax.unknowns])[thorax.labels > 0])[0].max()

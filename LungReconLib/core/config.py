@@ -1,0 +1,107 @@
+"""The numbers that decide accuracy and refusal. A patient stores them, because its calibration holds only for them.
+
+"Cases" marks the tolerances and limits, which were compared as a group on thorax-bench's cases 01 to 08 and so flatter
+its figures. "Simulations" marks a number that was read off our own simulated pictures. The rest are judgements.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """Neighbouring residuals share their error, so each counts for its length or area over that in which they agree."""
+
+    surface_sigma_mm: float = 1.0  # how far a real surface is from any that the model can take
+    edge_sigma_rad: float = 0.006  # cases
+    edge_span_rad: float = 0.2  # along which an edge's errors agree. Cases
+    far_edge_rad: float = 0.25  # past which an edge has no partner
+    unseen_fissure: float = 0.7  # a closed fissure hardly shows, so one that is drawn and not seen counts less. Cases
+    depth_sigma: float = 0.015  # of log depth, beside the network's own estimate of its error. Cases
+    lung_area_sr: float = 0.007  # within which the errors of depth agree. Cases
+    wall_area_sr: float = 0.014  # cases
+    # The standard deviations of the flaws in the network's log depth, which are fitted along. Cases.
+    depth_gain_sigma: float = 0.15
+    depth_offset_sigma: float = 0.2  # of the lung against the wall
+    depth_wave_sigma: float = 0.13
+    other_tissue_cost: float = 4.0  # where lung is drawn and wall is seen, or the other way round
+    past_ribs_mm: float = 3.0  # that the lung may go for nothing
+    rib_stiffness_per_mm: float = 0.2
+    starts: int = 4  # of the pose network's proposals
+    restarts: int = 6  # each goes both ways. Without them the error on the cases is 0.5 to 0.8 mm larger
+    restart_deviations: float = 3.5  # cases
+    temperature: float = 1.5  # costs are bumpy by about this much. Cases
+    wider_search_log_odds: float = -1.0  # from which the scope is suspected of having left its range
+    strayed_cost: float = 2.3  # one chance in ten
+
+
+@dataclass(frozen=True)
+class UncertaintyConfig:
+    """A scale multiplies covariances."""
+
+    detail_mm: float = 1.5  # of a point's motion, in each direction, that no smooth mode has
+    usual_cost_per_rad: float = 7.0  # of edge; a poorer fit is less sure. Simulations
+    strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
+    fine_tuned_scale: float = 1.5  # nor this operation's look
+    video_cost_per_rad: float = 20.0  # cases
+    video_guessed_lens_scale: float = 4.0
+
+
+@dataclass(frozen=True)
+class RejectionConfig:
+    """Shares run from 0 to 1."""
+
+    least_contrast: float = 0.08  # the standard deviation of log colour
+    most_hidden: float = 0.6  # of the field
+    most_unfamiliar: float = 0.5  # the probability that it is not a wide view of a chest
+    most_vague: float = 0.1  # of the tissue
+    least_lung: float = 0.04  # of the tissue
+    least_outline_rad: float = 0.2
+    usual_edges_rad: float = 2.5  # a picture with fewer must look more surely like a planned view. Simulations
+    passing_far: float = 0.05  # of simulated views from other ports, which sets the out-of-distribution limit
+    ood_score_limits: tuple[float, float] = (-2.5, 0.0)  # within which that limit stays. Cases
+    most_rival: float = 0.02  # of the fit's likelihood, for another planned view
+    most_proposed_rival: float = 0.2  # and of the pose network's
+    most_lost_outline: float = 0.4  # that the fit misses. Cases
+    most_other_tissue: float = 0.1  # cases
+    most_cost: float = 75.0  # cases
+
+
+@dataclass(frozen=True)
+class VideoConfig:
+    """Its tolerances were compared on the cases' sweeps."""
+
+    least_lung_points: int = 12  # that agree, or the tissue is lost
+    least_kept: float = 0.3  # of the points, from one frame to the next
+    most_bent: float = 0.2  # of the points, or the lung is being moved
+    most_shift_mm: float = 7.0  # of the lung against the wall
+    least_settled_points: int = 50  # before the map has depth
+    views_exponent: float = 0.7  # n views of the same edges are worth n to this power
+    alike_mm: tuple[float, float] = (11.0, 16.0)  # within which the surface's errors agree: on the lung, on the wall
+    surface_sigma_mm: tuple[float, float] = (0.6, 1.0)
+    far_point_mm: float = 5.0
+    temperature: float = 2.0
+    least_planned: float = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
+    most_lost_outline: float = 0.3
+    most_far_points: float = 0.3
+    pivot_mm: float = 10.0  # outside the pleura, in the thickness of the wall
+    pivot_sigma_mm: float = 12.0
+    pivot_wander_mm: float = 1.0
+
+
+@dataclass(frozen=True)
+class Config:
+    fit: FitConfig = FitConfig()
+    uncertainty: UncertaintyConfig = UncertaintyConfig()
+    rejection: RejectionConfig = RejectionConfig()
+    video: VideoConfig = VideoConfig()
+
+    @classmethod
+    def from_json(cls, content: dict[str, dict[str, Any]]) -> "Config":
+        def part(name: str) -> dict[str, Any]:
+            return {key: tuple(x) if isinstance(x, list) else x for key, x in content[name].items()}
+
+        return cls(**{name: type(default)(**part(name)) for name, default in vars(cls()).items()})
+
+
+CONFIG = Config()
