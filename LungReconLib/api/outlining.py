@@ -25,6 +25,7 @@ from LungReconLib.rendering.previews import Segmentation, preview
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.pictures import (
     example_files,
+    is_automatic,
     is_our_picture,
     is_our_preview,
     preview_beside,
@@ -67,8 +68,11 @@ def outliner_from(own: Iterable[Outlined], examples: Path | None, networks: Pret
 
 def outline(
     source: Path, prompts: Prompts, weights: Path | None, output: Path, keep: Path | None, progress: Progress = silent
-) -> dict[str, Path]:
-    """Returns the mask of each frame that has one. `keep` gets those from the user as examples."""
+) -> dict[str, bool]:
+    """Returns, for each frame that has a mask, whether that is doubtful.
+
+    `keep` gets the masks from the user as examples.
+    """
     if keep and not (prompts.clicks or prompts.masks):
         log.warning("No example is kept: --keep takes only frames that you have clicked on or given a mask.")
     footage = Footage(source)
@@ -82,6 +86,9 @@ def outline(
             else:
                 claim(file, is_our_picture)
             claim(preview_beside(file), is_our_preview)
+            if not networks and file.exists() and file.stat().st_size and not is_automatic(file):
+                log.warning("Kept %s, which was made with your help. Remove it to have it outlined afresh.", file)
+                given[name] = file
         if prompts.clicks and networks:
             clicked = footage.named(prompts.frame or footage.names[0])
             with concerning(footage.source(clicked)):
@@ -90,11 +97,11 @@ def outline(
             claim(files[clicked], is_our_picture)
             write_picture(files[clicked], mask, signed=True)
             given[clicked] = files[clicked]
-        _write_given(footage, given, files, keep)
-        written = {name: files[name] for name in given}
+        _write_given(footage, given, files, keep if networks else None)
+        written = dict.fromkeys(given, False)
         if len(given) < len(files):
             find = _learned(footage, given, prompts.examples, networks) if networks else _automatic
-            written |= _write_rest(footage, find, given, files, progress)
+            written |= _write_rest(footage, find, given, files, output, progress)
     return written
 
 
@@ -139,28 +146,34 @@ def _learned(footage: Footage, given: Mapping[str, Path], examples: Path | None,
 
 
 def _write_rest(
-    footage: Footage, find: Finder, given: Mapping[str, Path], files: Mapping[str, Path], progress: Progress
-) -> dict[str, Path]:
+    footage: Footage,
+    find: Finder,
+    given: Mapping[str, Path],
+    files: Mapping[str, Path],
+    output: Path,
+    progress: Progress,
+) -> dict[str, bool]:
     names, written = [name for name in footage.names if footage.video or name not in given], {}
     for name, frame in counted(footage.frames(names), len(names), "Outlining", progress):
         if name in given:  # so that a video's outline goes on from the user's
             find(name, frame)
             continue
-        places = files[name], files[name].parent / DOUBTFUL / files[name].name
+        # A file that the user has named is written, doubtful or not.
+        places = files[name], output if files[name] == output else output / DOUBTFUL / files[name].name
         for place in places:
             claim(place, is_our_picture)
             claim(preview_beside(place), is_our_preview)
         try:
             found = find(name, frame)
-            written[name] = file = places[found.doubtful]
-            write_picture(file, found.mask, signed=True)
+            written[name], file = found.doubtful, places[found.doubtful]
+            write_picture(file, found.mask, signed=True, automatic=find is _automatic)
             lines = [f"{'Doubtful outline. ' * found.doubtful}{DISCLAIMER}"]
             write_preview(preview_beside(file), preview(frame, found.segmentation, lines))
             if found.doubtful:
                 log.warning("The outline of %s is doubtful: click on it, or check %s.", name, preview_beside(file))
         except DarkFrame:
             log.warning("Left out %s: the frame is dark.", name)
-        for earlier in set(places) - {written.get(name)}:
+        for earlier in set(places) - ({places[written[name]]} if name in written else set()):
             earlier.unlink(missing_ok=True)
             preview_beside(earlier).unlink(missing_ok=True)
     return written

@@ -29,6 +29,7 @@ from LungReconLib.simulation.patient_scenes import patient_pictures
 from LungReconLib.simulation.phantom import Phantom
 from LungReconLib.simulation.phantom_files import SCOPE, view_of
 from LungReconLib.simulation.phantom_frames import PhantomScope
+from LungReconLib.storage.patient import is_outdated
 
 _LEAST_FREE_GB, _LEAST_AGREEMENT = 2, 0.9
 
@@ -110,6 +111,10 @@ def _outlining(first: tuple[Array, Array], second: tuple[Array, Array], weights:
 
 
 def _patient(path: Path) -> str:
+    if is_outdated(path):
+        raise InputError(
+            "it was trained by another version, and would be learned again before its first frame. Train it again now."
+        )
     patient = load_patient(path)
     estimator, about = patient.estimator, f"{patient.label}, {patient.side} lung"
     if not isinstance(estimator, FitEstimator):

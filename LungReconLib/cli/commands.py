@@ -83,11 +83,8 @@ def outline(args: Namespace, progress: Progress) -> None:
 
     _download(args)
     prompts = outlining.Prompts(args.click, args.frame, args.masks, args.examples)
-    files = outlining.outline(args.input, prompts, args.weights, args.output, args.keep, progress).values()
-    doubtful = sum(
-        file.parent != args.output and file.parent.name == outlining.DOUBTFUL and file != args.output for file in files
-    )
-    print(f"Outlined frames: {len(files)}, of which {doubtful} doubtful. Masks: {args.output}")
+    doubtful = outlining.outline(args.input, prompts, args.weights, args.output, args.keep, progress)
+    print(f"Outlined frames: {len(doubtful)}, of which {sum(doubtful.values())} doubtful. Masks: {args.output}")
 
 
 def calibrate(args: Namespace, progress: Progress) -> None:

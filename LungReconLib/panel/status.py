@@ -94,6 +94,12 @@ class Status:
         return optics_from_json(self.store.state.optics["optics"])
 
     @property
+    def anchored_optics(self) -> Optics:
+        """With the field of the first frame that was estimated, against which a zoom shows."""
+        anchored = self.store.state.trained.get("anchored", {})
+        return optics_from_json(anchored["optics"]) if anchored.get("for") == self.overlay_key else self.optics
+
+    @property
     def has_lobes(self) -> bool:
         return any(segment.role in LOBE_LABELS for segment in segments_of(self.store.nodes("segmentation")))
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.config import CONFIG
 from LungReconLib.core.geometry import Array, smoothstep
 from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD
 from LungReconLib.networks.prediction import Prediction, Predictor
@@ -40,11 +41,18 @@ def scores_of(prediction: Prediction) -> Array:
     return regridded(prediction.probabilities[..., _ORDER], GRID).T
 
 
+def unfamiliarity(cropped: Cropped, prediction: Prediction) -> float:
+    """The probability that the frame is not a wide view of a chest."""
+    return float(regridded(prediction.unfamiliar[..., None], GRID)[cropped.shown].mean())
+
+
 def automatic_outline(cropped: Cropped, predictor: Predictor) -> Outline:
     """Lobes are not named: the fit does that."""
     prediction = predicted(cropped, predictor)
     scores, doubt = scores_of(prediction), regridded(prediction.doubt[..., None], GRID)[:, 0]
     undecided = (doubt > 0.5)[cropped.shown].mean() / max((scores[2] > 0.5)[cropped.shown].mean(), _LEAST_LUNG)
+    if unfamiliarity(cropped, prediction) > CONFIG.rejection.most_unfamiliar:
+        undecided = np.inf
     return Outline(_segmentation(mask_from(cropped, scores, LABELS), prediction, cropped.pasted), scores, undecided)
 
 

@@ -14,8 +14,7 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.roles import CLICK_LABELS, LOBE_LABELS, WALL, Click, is_lung
 from LungReconLib.networks.prediction import Predictor
-from LungReconLib.perception.automatic import predicted, scores_of
-from LungReconLib.perception.cropped import regridded
+from LungReconLib.perception.automatic import predicted, scores_of, unfamiliarity
 from LungReconLib.perception.outline import LABELS, mask_from
 from LungReconLib.perception.segments import GRID, Parsed, Segments, cells_of
 
@@ -33,7 +32,7 @@ class Clicker:
     def __init__(self, parsed: Parsed, predictor: Predictor) -> None:
         prediction = predicted(parsed, predictor)
         self._automatic = scores_of(prediction)
-        self._familiar = 1 - float(regridded(prediction.unfamiliar[..., None], GRID)[parsed.shown].mean())
+        self._familiar = 1 - unfamiliarity(parsed, prediction)
         self.parsed, lattice = parsed, parsed.lattice
         self._around: dict[tuple[float, ...], Segments] = {}
         self._memberships = unit(lattice.chances.T * (lattice.trust / lattice.areas**0.25) + np.float32(1e-4))

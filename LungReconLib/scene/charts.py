@@ -93,6 +93,7 @@ class LossPlot:
 
     def __init__(self, store: Store, stages: Sequence[str]) -> None:
         self._store, self._roles = store, dict(zip(stages, ("first", "second")))
+        store.discard("second series", "second table")  # of an earlier training, which may have had more networks
         self._losses: dict[str, list[tuple[float, float]]] = {stage: [] for stage in stages}
         series = [_series(store, role, stage, self._table(stage)) for stage, role in self._roles.items()]
         _chart(store, "loss chart", "Training", "% of the network's training", "Loss, % of its first", series)

@@ -96,6 +96,11 @@ class Outline:
             raise InputError("The outline has been deleted from the scene. Outline the frame again.")
         return mask_of(self._store.get(OUTLINE), self._store.get(FRAME))
 
+    def is_painted(self) -> bool:
+        """Whether the user has changed the mask that was computed."""
+        computed = self._store.get(_COMPUTED)
+        return computed is None or not np.array_equal(nodes.pixels_of(computed)[..., 0], self.mask())
+
     def set_mask(self, computed: Array) -> None:
         """What the user has painted or erased since the last one stays as it is."""
         store, present = self._store, self.mask()

@@ -21,7 +21,7 @@ from LungReconLib.scope.field import lit_part
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
-_SIGNATURE = "LungRecon"
+_SIGNATURE, _AUTOMATIC = "LungRecon", "LungRecon automatic"
 _MASK_VALUES = (WALL, *LOBE_LABELS.values(), IGNORED, OUTSIDE_FIELD)
 
 
@@ -111,11 +111,13 @@ def _size(picture: Array) -> str:
     return f"{picture.shape[1]}×{picture.shape[0]}"
 
 
-def write_picture(path: Path, picture: Array, signed: bool = False) -> None:
-    """A `signed` PNG can be told from one that the user has made or changed."""
+def write_picture(path: Path, picture: Array, signed: bool = False, automatic: bool = False) -> None:
+    """A `signed` PNG can be told from one that the user has made or changed, and an `automatic` mask from any other."""
     notes = PngImagePlugin.PngInfo()
     if signed:
         notes.add_text(_SIGNATURE, _signature(picture))
+    if automatic:
+        notes.add_text(_AUTOMATIC, "yes")
     with replacing(path) as aside:
         Image.fromarray(picture).save(aside, compress_level=2, quality=92, pnginfo=notes)
 
@@ -126,6 +128,11 @@ def is_our_picture(path: Path) -> bool:
             return image.info.get(_SIGNATURE) == _signature(np.array(image))
     except InputError:
         return False
+
+
+def is_automatic(path: Path) -> bool:
+    with _opened(path, "a mask") as image:
+        return _AUTOMATIC in image.info
 
 
 def preview_beside(mask: Path) -> Path:

@@ -97,10 +97,14 @@ def loading(path: Path, kind: str) -> Iterator[Archive]:
             yield Archive(manifest, dict(arrays), weights)
 
 
+def manifest_of(path: Path, kind: str) -> dict[str, Any]:
+    with _opened(path, kind) as (_, manifest):
+        return manifest
+
+
 def is_archive(path: Path, kind: str) -> bool:
     try:
-        with _opened(path, kind):
-            return True
+        return bool(manifest_of(path, kind))
     except InputError:
         return False
 

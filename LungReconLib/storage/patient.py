@@ -28,7 +28,7 @@ from LungReconLib.networks.prediction import Predictor, shipped_digest, shipped_
 from LungReconLib.networks.weights import bundle, load_weights, weights_of
 from LungReconLib.planning.ports import Port
 from LungReconLib.registration.warp import Basis, Warp
-from LungReconLib.storage.archive import Archive, digest, loading, save
+from LungReconLib.storage.archive import Archive, digest, loading, manifest_of, save
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +66,12 @@ def write_patient(path: Path, patient: PatientData) -> None:
     save(path, "patient", archive)
 
 
+def is_outdated(path: Path) -> bool:
+    """Whether it was trained with another segmentation network, for which its calibration does not hold."""
+    manifest = manifest_of(path, "patient")
+    return "ports" in manifest and manifest.get("segmentation_network") != shipped_digest()
+
+
 def read_patient(path: Path, progress: Progress = silent) -> PatientData:
     """What was learned with another segmentation network is learned again. The file stays as it is."""
     with loading(path, "patient") as archive:
@@ -81,7 +87,7 @@ def read_patient(path: Path, progress: Progress = silent) -> PatientData:
         collapse = _collapse(archive)
         thorax = Thorax.of(collapse, Chest.around(collapse.labels, side))
         ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
-        if manifest.get("segmentation_network") == shipped_digest():
+        if not is_outdated(path):
             estimator = FitEstimator(collapse, thorax, ports, *_learned(archive, len(ports)))
             return PatientData(label, side, settings, optics, estimator, meshes, centres, digests)
         had_examples = digests["examples"] != digest([])

@@ -40,7 +40,7 @@ class Sightings:
 def _linearised(
     pose: Array, shift: Array, position: Array, on_wall: bool, ray: Array, jacobian: Array
 ) -> tuple[float, float]:
-    """The miss, and into `jacobian` (2, 12) its derivatives for the camera's nine unknowns and then the point's three."""
+    """The miss, and into `jacobian` (2, 12) its derivatives for the camera's nine unknowns and the point's three."""
     p, q, r = position[0] + on_wall * shift[0], position[1] + on_wall * shift[1], position[2] + on_wall * shift[2]
     z = max(pose[2, 0] * p + pose[2, 1] * q + pose[2, 2] * r + pose[2, 3], 1.0)
     x = (pose[0, 0] * p + pose[0, 1] * q + pose[0, 2] * r + pose[0, 3]) / z

@@ -22,8 +22,6 @@ _COARSE, _SHOWN_SIZE = 400, 1920  # pixels: no view has more than the second
 
 
 class FrameSteps(LungSteps):
-    _followed: tuple[Any, Optics] | None = None  # a patient and a calibration, and that as the frames have anchored it
-
     def read_frame(self, path: Path) -> Array:
         from LungReconLib.scope.pictures import read_frame
 
@@ -43,21 +41,24 @@ class FrameSteps(LungSteps):
 
         if patient is None:
             return for_view(frame, scope_for(frame, optics), None)
-        key = patient, optics_to_json(optics)
-        session = new_session(
-            patient, outlined, self._followed[1] if self._followed and self._followed[0] == key else optics
-        )
+        session = new_session(patient, outlined, optics, self.progress)
         result = session.estimate(frame, mask, landmarks)
-        self._followed = key, session.optics
-        return for_view(frame, result.scope or optics, result)
+        return {**for_view(frame, result.scope or optics, result), "anchored": optics_to_json(session.optics)}
 
     def keep_example(
-        self, lung: Content, patient: Path | None, frame: Array, optics: Optics, estimate: Estimate, folder: Path
+        self,
+        lung: Content,
+        patient: Path | None,
+        frame: Array,
+        optics: Optics,
+        scope: Scope | None,
+        estimate: Estimate,
+        folder: Path,
     ) -> Path:
-        from LungReconLib.scope.optics import plain_scope
+        from LungReconLib.scope.optics import scope_for
         from LungReconLib.storage.examples import keep_example
 
-        mask = self._viewer(self._plan(lung, patient), "", {}).mask(frame, plain_scope(frame, optics), estimate)
+        mask = self._viewer(self._plan(lung, patient), "", {}).mask(frame, scope or scope_for(frame, optics), estimate)
         return keep_example(folder, frame, mask)
 
     def export(
@@ -68,6 +69,7 @@ class FrameSteps(LungSteps):
         name: str,
         frame: Array,
         optics: Optics,
+        scope: Scope | None,
         outcome: Estimate | Refusal,
         in_front: Sequence[Sequence[float]],
         margins_mm: Mapping[str, float],
@@ -77,14 +79,14 @@ class FrameSteps(LungSteps):
         """As the view shows it, with its lens and its instruments. A refused frame comes as the view has it."""
         from LungReconLib.api.result import Result
         from LungReconLib.api.viewer import ESTIMATES
-        from LungReconLib.scope.optics import plain_scope
+        from LungReconLib.scope.optics import scope_for
         from LungReconLib.scope.pictures import write_picture
 
         viewer = self._viewer(self._plan(lung, patient), label, margins_mm, hidden)
-        scope = plain_scope(frame, optics) if isinstance(outcome, Estimate) else None
+        scope = scope or scope_for(frame, optics) if isinstance(outcome, Estimate) else None
         result = Result(name, outcome, frame, scope, viewer, mask=_covered_by(in_front, scope) if scope else None)
         write_picture(folder / (file := "overlay.png" if scope else "refused.png"), result.overlay())
-        method = loaded_patient(patient).settings.method if patient else "by hand"
+        method = loaded_patient(patient, self.progress).settings.method if patient else "by hand"
         write_json(folder / ESTIMATES, viewer.index(method, folder, [file], [result.record()]))
 
 

@@ -46,7 +46,9 @@ class LungSteps:
             self._plans = {"lung": lung, None: plan_for(_lung_files(lung))}
         if patient not in self._plans:
             assert patient
-            self._plans[patient] = replace(self._plans[None], collapse=loaded_patient(patient).estimator.collapse)
+            self._plans[patient] = replace(
+                self._plans[None], collapse=loaded_patient(patient, self.progress).estimator.collapse
+            )
         return self._plans[patient]
 
     def _margins(self, plan: "Plan", margins_mm: Mapping[str, float]) -> "DeformableMeshes":

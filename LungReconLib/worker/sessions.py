@@ -8,6 +8,7 @@ import numpy as np
 
 from LungReconLib.core.camera import Optics
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.progress import Progress
 
 if TYPE_CHECKING:
     from LungReconLib.api.patient import Patient
@@ -15,17 +16,21 @@ if TYPE_CHECKING:
 
 
 @lru_cache(1)
-def loaded_patient(path: Path) -> "Patient":
+def loaded_patient(path: Path, progress: Progress) -> "Patient":
     from LungReconLib.api.patient import load_patient
+    from LungReconLib.storage.patient import is_outdated
 
-    return load_patient(path)
+    patient = load_patient(path, progress)
+    if is_outdated(path):  # the file is a temporary copy, and the next worker need not learn it all again
+        patient.save(path)
+    return patient
 
 
-def new_session(patient: Path, outlined: Path | None, optics: Optics) -> "Session":
+def new_session(patient: Path, outlined: Path | None, optics: Optics, progress: Progress) -> "Session":
     """It has learned from the outlined frames."""
     from LungReconLib.api.session import Session
 
-    tuned = _fine_tuned(patient, outlined)
+    tuned = _fine_tuned(patient, outlined, progress)
     return Session(tuned.estimator, tuned.viewer, optics)
 
 
@@ -38,7 +43,7 @@ def pairs_in(outlined: Path | None) -> list[tuple[Array, Array]]:
 
 
 @lru_cache(1)
-def _fine_tuned(patient: Path, outlined: Path | None) -> "Session":
-    session = loaded_patient(patient).session()
+def _fine_tuned(patient: Path, outlined: Path | None, progress: Progress) -> "Session":
+    session = loaded_patient(patient, progress).session(progress=progress)
     session.fine_tune(pairs_in(outlined))
     return session

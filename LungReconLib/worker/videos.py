@@ -11,7 +11,7 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.core.progress import counted
+from LungReconLib.core.progress import Progress, counted
 from LungReconLib.worker.frames import FrameSteps, for_view
 from LungReconLib.worker.lung import Content
 from LungReconLib.worker.sessions import new_session
@@ -47,8 +47,8 @@ class _Source:
     def session_for(self, using: Content) -> "Session | None":
         return self.session if self.made_with == using["key"] else None
 
-    def start(self, using: Content) -> "Session":
-        self.session = new_session(using["patient"], using["outlined"], using["optics"])
+    def start(self, using: Content, progress: Progress) -> "Session":
+        self.session = new_session(using["patient"], using["outlined"], using["optics"], progress)
         self.made_with, self.solved = using["key"], []
         return self.session
 
@@ -83,7 +83,9 @@ class VideoSteps(FrameSteps):
         if mask is not None:
             masks[frame_name(index)] = Path("key frame.png").absolute()
             write_picture(masks[frame_name(index)], as_mask(mask, source.footage.frame(str(index))))
-        tracked = source.start(using).track(source.footage, Annotations(masks, {frame_name(index): landmarks}))
+        tracked = source.start(using, self.progress).track(
+            source.footage, Annotations(masks, {frame_name(index): landmarks})
+        )
         source.solved = list(counted(tracked, len(source.footage.names), "Solving the video", self.progress))
         return sum(not isinstance(x.result, Refusal) for x in source.solved)
 
@@ -111,7 +113,9 @@ class VideoSteps(FrameSteps):
         if resecting:
             source.session = None
         elif using["patient"]:
-            source.latest = (source.session_for(using) or source.start(using)).follow(frame, seconds, _HELD_FRAMES)
+            source.latest = (source.session_for(using) or source.start(using, self.progress)).follow(
+                frame, seconds, _HELD_FRAMES
+            )
         return self._reply(frame, using, resecting, shown)
 
     def _reply(self, frame: Array, using: Content, resecting: bool, shown: Content) -> Content:

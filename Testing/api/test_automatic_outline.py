@@ -21,7 +21,9 @@ def test_frames_are_outlined_and_each_mask_has_a_coloured_preview(lungrecon, cas
         change = read_frame(out / f"{file.stem}.preview.jpg").astype(int) - read_frame(case / f"frames/{file.stem}.jpg")
         assert np.median((change[..., 2] - change[..., 0])[is_lung(true)]) > 30
         assert np.median(np.abs(change[true == 0])) < 3
-    lungrecon("outline", case / "frames", "-o", out)
+    write_picture(out / "002.png", clicked := 0 * true, signed=True)
+    assert "made with your help" in lungrecon("outline", case / "frames", "-o", out).err
+    assert np.array_equal(Image.open(out / "002.png"), clicked)
     Image.new("RGB", (8, 8)).save(out / "003.preview.jpg")
     assert "did not write it" in lungrecon("outline", case / "frames", "-o", out, status=2).err
 

@@ -94,7 +94,8 @@ def test_frames_that_support_no_estimate_are_refused_and_lose_their_overlay(esti
     for name, (*_, reason) in cases.items():
         assert results[name].keys() == {"name", "status", "reason"}
         assert reason in results[name]["reason"]
-    assert [file.name for file in (tmp_path / "out").rglob("*") if file.is_file()] == ["estimates.json"]
+    written = {file.relative_to(tmp_path / "out").as_posix() for file in (tmp_path / "out").rglob("*.*")}
+    assert written == {"estimates.json", *(f"refused/{name}.png" for name in cases)}
 
 
 def test_bad_input_leaves_earlier_results_whole(estimate, case, tmp_path):

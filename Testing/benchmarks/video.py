@@ -92,7 +92,8 @@ def repeated(path, rounds):
 
 def footage(_, folder):
     from LungReconLib.api.outlining import Prompts, outline
-    from LungReconLib.networks.pretrained import Pretrained
+    from LungReconLib.networks.prediction import shipped_predictor
+from LungReconLib.networks.pretrained import Pretrained
     from LungReconLib.perception.clicks import Clicker
     from LungReconLib.perception.segments import Parsed
 
@@ -111,7 +112,7 @@ def footage(_, folder):
     video = write(folder / "clip.mp4", there_and_back, (1280, 720))
     files, seconds = timed(outline, video, Prompts(first), None, folder / "masks", None)
     start, turn, end = (is_lung(np.array(Image.open(files[f"{n:06}"]))) for n in (0, last, 2 * last))
-    fresh = is_lung(Clicker(Parsed(frames[-1], Pretrained(None))).mask(turning))
+    fresh = is_lung(Clicker(predictor=shipped_predictor(), parsed=Parsed(frames[-1], Pretrained(None))).mask(turning))
     back, there = (2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in ((start, end), (turn, fresh)))
     print(
         f"Outline: Dice {back:.3f} on its return, {there:.3f} at the turn; {len(files) / seconds:.0f} frames a second"

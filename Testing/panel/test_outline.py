@@ -90,6 +90,15 @@ def test_the_lung_is_found_with_no_click_and_no_download(logic, open_panel, desk
     assert user.ui.maskCombo.currentText == "the outline" and len(desktop.questions) == asked
 
 
+def test_the_automatic_outline_is_not_learned_from_and_a_doubtful_one_is_not_chosen(reopened, case):
+    wanted = reopened.estimate(case / "frames/005.jpg")
+    reopened.outline()
+    assert reopened.estimate()["points"] == wanted["points"] and not reopened.store.state.outlined
+    reopened.store.state.outline["doubtful"] = True
+    reopened.place_clicks("wall")
+    assert reopened.store.get("chosen mask") is None
+
+
 def test_a_refused_frame_is_shown_and_exported_with_what_was_seen(reopened, case, tmp_path):
     reopened.load_frame(case / "frames/001.jpg")
     before = nodes.frame_of(reopened.store.get("undistorted frame")).astype(int)

@@ -30,13 +30,15 @@ def released(tmp_path_factory, case):
     return folder
 
 
-def test_a_released_patient_keeps_all_but_what_it_learned(released, case, desktop, tmp_path, caplog):
+def test_a_released_patient_keeps_all_but_what_it_learned(released, case, desktop, lungrecon, tmp_path, caplog):
     path = released / "released.patient"
     before, patient = path.read_bytes(), load_patient(path)
     assert "give them again" in caplog.text and path.read_bytes() == before
     assert (patient.label, patient.side, patient.settings.camera_range) == ("Released", "right", "narrow")
     assert patient.optics.matrix == pytest.approx(read_scope(case / "scope.yaml").matrix)
     assert patient.estimator.ports[0].view.position == pytest.approx(read_view(case / "view.json").position, abs=0.01)
+
+    assert "Train it again now" in lungrecon("check", path, "--weights", tmp_path, status=2).out
 
     caplog.clear()
     patient.save(tmp_path / "again")

@@ -63,7 +63,7 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     user.press("examplesButton", cohort)
     user.choose(ui.rangeCombo, ui.rangeCombo.itemText(1))
     user.press("trainButton", wait=False)
-    desktop.run_until(lambda: "Learning to see, about" in ui.progressLabel.text)
+    desktop.run_until(lambda: "Fine-tuning the segmentation network, about" in ui.progressLabel.text)
     assert 40 < ui.progressBar.value < 100
     assert plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() > 30
     assert not ui.trainButton.enabled

@@ -20,11 +20,10 @@ MOST_COLLAPSE = 1.4  # times the mean
 _BUILDING = {"Registering pairs": 5, "Meshing (lobes)": 2.5, "Meshing (paper)": 1.5, "Meshing (lung)": 1}
 _TRAINING: dict[str, dict[str, float]] = {
     "fit": {
-        "Simulating views": 4,
-        "Learning to guess": 10,
-        "Simulating pictures": 8,
-        "Learning to see": 17,
-        "Calibrating": 8,
+        "Simulating views": 5,
+        "Training the pose network": 14,
+        "Fine-tuning the segmentation network": 8,
+        "Calibrating": 14,
     },
     "paper": {"Reading examples": 0.3, "Simulating pictures": 2, "Training the VAE": 4, "Training the CNN": 3},
 }

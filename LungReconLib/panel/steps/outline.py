@@ -32,9 +32,13 @@ class OutlineSteps(BaseSteps):
     def choose_frame(self, node: Node | None) -> None:
         if node is not self.store.get("chosen frame"):
             self.store.set("chosen frame", [node])
-            # The mask was the other frame's.
-            self.store.set("chosen mask", [self.store.get(OUTLINE)] if self.status.outlines_frame else [])
+            self._choose_outline()  # the mask was the other frame's
             self.session.changed()
+
+    def _choose_outline(self) -> None:
+        """As the mask, if it is of this frame. A doubtful one is used only if the user chooses it."""
+        usable = self.status.outlines_frame and not self.store.state.outline.get("doubtful")
+        self.store.set("chosen mask", [self.store.get(OUTLINE)] * usable)
 
     def _frame(self, source: Source | None) -> Work:
         frame = (yield from self.load_frame(Path(source))) if is_path(source) else source
@@ -50,7 +54,9 @@ class OutlineSteps(BaseSteps):
         if (node := self.store.get("chosen mask")) is self.store.get(OUTLINE) is not None:
             stale = "The outline is of another frame. Outline this one, or choose no mask."
             require(None if self.status.outlines_frame else stale)
-            return self.session.outline.mask()
+            # As a mask, the network's own outline would silence its doubts, and be learned from.
+            untouched = self.store.state.outline.get("automatic") and not self.session.outline.is_painted()
+            return None if untouched else self.session.outline.mask()
         if node and node.IsA("vtkMRMLSegmentationNode"):
             return mask_of(node, frame)
         return nodes.pixels_of(node)[..., 0].astype(np.int32) if node else None
@@ -62,7 +68,7 @@ class OutlineSteps(BaseSteps):
         if not self.status.outlines_frame:
             self.session.outline.start(nodes.frame_of(frame))
             self.store.state.outline = {"of": picture_key(frame), "clicks": []}
-        self.store.set("chosen mask", [self.store.get(OUTLINE)])
+        self._choose_outline()
         self.session.outline.show()
         self.session.changed()
 
@@ -127,15 +133,12 @@ class OutlineSteps(BaseSteps):
             found = yield Request("click", {**self._outline_arguments(), "clicks": clicks})
             if state.outline is started:
                 state.outline["clicks"] = clicks
-                self._take_outline(found)
+                self._take_outline(found, automatic=not clicks)
 
-    def _take_outline(self, found: dict[str, Any]) -> None:
-        """A doubtful one is used only if the user chooses it."""
+    def _take_outline(self, found: dict[str, Any], automatic: bool = False) -> None:
         self.session.outline.set_mask(found["mask"])
-        self.store.state.outline["doubtful"] = found["doubtful"]
-        self.store.set(
-            "chosen mask", [self.store.get(OUTLINE)] * (self.status.outlines_frame and not found["doubtful"])
-        )
+        self.store.state.outline |= {"doubtful": found["doubtful"], "automatic": automatic and not found["doubtful"]}
+        self._choose_outline()
         self.session.changed()
 
     def outline_as_before(self, frame: Source | None) -> Work:

@@ -44,12 +44,14 @@ class OverlaySteps(OutlineSteps):
             "frame": pixels,
             "mask": labels,
         }
-        arguments |= {"landmarks": paired(store) if status.outlines_frame else [], "optics": status.optics}
-        lesson = None if labels is None else (yield from self.with_outline(pixels, labels))
-        found = yield Request("estimate", {**arguments, "outlined": lesson[0] if lesson else self.outlined_file()})
+        arguments |= {"landmarks": paired(store) if status.outlines_frame else [], "optics": status.anchored_optics}
+        outlined = None if labels is None else (yield from self.with_outline(pixels, labels))
+        found = yield Request("estimate", {**arguments, "outlined": outlined[0] if outlined else self.outlined_file()})
         result = found["result"]
-        if lesson and isinstance(result, Estimate):  # a mask that gives no estimate may be wrong
-            self.learn(*lesson)
+        if "anchored" in found and key == status.overlay_key:
+            store.state.trained["anchored"] = {"for": key, "optics": found["anchored"]}
+        if outlined and isinstance(result, Estimate):  # a mask that gives no estimate may be wrong
+            self.learn(*outlined)
         if by_hand:
             view = status.view()
             require(None if view else "Plan the view in step 3.")
@@ -113,8 +115,9 @@ class OverlaySteps(OutlineSteps):
             "lung": (yield from self.derived.lung_files()),
             "patient": self.derived.overlays_patient(),
             "frame": nodes.frame_of(frame),
-            # The frame's own lens, which has followed any zoom.
-            "optics": Scope.from_json(own) if (own := self.store.state.overlay.get("scope")) else self.status.optics,
+            "optics": self.status.optics,
+            # The frame's own lens, which has followed any zoom. Scenes of the first release lack it.
+            "scope": Scope.from_json(own) if (own := self.store.state.overlay.get("scope")) else None,
         }
 
     def keep_example(self, folder: Path) -> Work:

@@ -136,6 +136,7 @@ class Steps(VideoSteps):
         require(self.status.why_no_worker())
         found = yield Request("optics", {"source": source})
         nodes.set_frame(self.store.own("field", "vtkMRMLVectorVolumeNode", "LungRecon field"), found["picture"])
+        self.store.state.trained.pop("anchored", None)
         self.store.state.optics = {
             "optics": optics_to_json(found["optics"]),
             "pinhole": found["pinhole"].to_json(),
