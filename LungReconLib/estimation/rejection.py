@@ -40,7 +40,9 @@ def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str |
 
 def evidence_fault(picture: Picture, evidence: Evidence, config: RejectionConfig) -> str | None:
     if evidence.shown.mean() < (1 - config.most_hidden) * picture.field.mean():
-        return "instruments or smoke hide most of the picture"
+        return (
+            "instruments, or what looks like them, hide most of the picture: take them out, or outline it by clicking"
+        )
     if evidence.unfamiliar > config.most_unfamiliar:
         return (
             "this does not look like a wide view of a chest: draw the scope back or, if it is, outline it by clicking"

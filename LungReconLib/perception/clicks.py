@@ -22,6 +22,7 @@ MOST_CLICKS = 200
 _WALL_CLAIM, _WALL_LEAD = 0.35, 0.3
 _NETWORK_WEIGHT = 1.5
 _UNNAMED_LEAD, _LEAST_UNNAMED = 0.2, 0.15  # of lung that no named click claims, and its least share of the lung
+_LEAST_FISSURE = 15.0  # pixels of the network's grid
 _SURE_CELLS = 2.0  # around a click, which is right whatever the networks say
 _MOST_PROMPTS = 8  # of the latest clicks, that are set against the other kinds
 
@@ -33,6 +34,7 @@ class Clicker:
         prediction = predicted(parsed, predictor)
         self._automatic = scores_of(prediction)
         self._familiar = 1 - unfamiliarity(parsed, prediction)
+        self._shows_fissure = (prediction.fissure * prediction.probabilities[..., 1]).sum() > _LEAST_FISSURE
         self.parsed, lattice = parsed, parsed.lattice
         self._around: dict[tuple[float, ...], Segments] = {}
         self._memberships = unit(lattice.chances.T * (lattice.trust / lattice.areas**0.25) + np.float32(1e-4))
@@ -53,6 +55,8 @@ class Clicker:
         lung, scores[0], scores[-1] = lung + automatic_lung, scores[0] + wall, scores[-1] + ignored
         # A lobe that was not clicked must not get its neighbour's name, but a sliver of one that was should.
         if not kinds[:, unnamed].any():
+            if lobes.sum() == 2 and self._shows_fissure:  # with no rival, one lobe's click may claim the whole lung
+                scores[lobes] = likeness[lobes] - 0.3
             inside = (lung > np.maximum(scores[0], scores[-1])) & self.parsed.shown
             unclaimed = inside & (scores[lobes].max(axis=0) < _UNNAMED_LEAD)
             scores[unnamed] = _UNNAMED_LEAD if unclaimed.sum() >= _LEAST_UNNAMED * inside.sum() else -1

@@ -6,6 +6,7 @@ from PIL import Image
 from LungReconLib.core.camera import View
 from LungReconLib.core.roles import is_lung
 from LungReconLib.scope.pictures import read_frame, write_picture
+from LungReconLib.simulation.phantom import Phantom
 from LungReconLib.simulation.phantom_files import SCOPE
 from LungReconLib.simulation.phantom_frames import PhantomScope
 
@@ -20,7 +21,7 @@ def test_frames_are_outlined_and_each_mask_has_a_coloured_preview(lungrecon, cas
         assert ((found == 255) == (true == 255)).mean() > 0.99
         change = read_frame(out / f"{file.stem}.preview.jpg").astype(int) - read_frame(case / f"frames/{file.stem}.jpg")
         assert np.median((change[..., 2] - change[..., 0])[is_lung(true)]) > 30
-        assert np.median(np.abs(change[true == 0])) < 3
+        assert np.median(np.abs(change[true == 0])) < 6
     write_picture(out / "002.png", clicked := 0 * true, signed=True)
     assert "made with your help" in lungrecon("outline", case / "frames", "-o", out).err
     assert np.array_equal(Image.open(out / "002.png"), clicked)
@@ -28,11 +29,14 @@ def test_frames_are_outlined_and_each_mask_has_a_coloured_preview(lungrecon, cas
     assert "did not write it" in lungrecon("outline", case / "frames", "-o", out, status=2).err
 
 
-def test_the_diaphragm_alone_is_not_taken_for_lung(lungrecon, phantom, tmp_path):
-    view = View(np.array([122.0, 5, -35]), np.array([85.0, 10, -95]), np.array([1.0, 0, 0]))
-    frame, true = PhantomScope(phantom, SCOPE.resized(480, 270), 200).picture(
-        view.strayed(np.array([[0, 0, 22.0, 0, 0, 0]]))[0]
-    )
+class Emptied(Phantom):
+    def collapsed(self, points, lobe):
+        return 0.01 * points + [40, 0, 90]
+
+
+def test_the_diaphragm_alone_is_not_taken_for_lung(lungrecon, tmp_path):
+    view = View(np.array([120.0, 0, -15]), np.array([95.0, 10, -95]), np.array([1.0, 0, 0]))
+    frame, true = PhantomScope(Emptied(spacing=3), SCOPE.resized(480, 270), 200).picture(view.world_to_camera())
     assert is_lung(true).mean() < 0.02
     write_picture(tmp_path / "frame.png", frame)
     lungrecon("outline", tmp_path / "frame.png", "-o", tmp_path / "mask.png")

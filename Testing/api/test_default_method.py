@@ -118,7 +118,7 @@ def test_frames_that_support_no_estimate_are_refused_with_their_reason(estimate,
         "wall only": (frame, np.where(mask == 255, mask, 0), "no lung"),
         "lung only": (frame, np.where(mask == 255, mask, 1), "edge is not in view"),
         "hidden": (frame, np.where(np.arange(480) > 130, 254, mask), "hide most"),
-        "wrong mask": (frame, np.where((mask < 255) & (np.arange(480) // 60 % 2 == 0), 0, mask), "planned view"),
+        "wrong mask": (frame, np.where((mask < 255) & (np.arange(480) // 60 % 2 == 0), 0, mask), "does not match"),
     }
     for name, (picture, labels, _) in cases.items():
         write_picture(tmp_path / f"frames/{name}.png", picture.clip(0, 255).astype(np.uint8))

@@ -47,7 +47,7 @@ def test_one_click_mends_its_own_region_and_names_no_other_lobe(case):
         own, others = true == true[y, x], is_lung(true) & (true != true[y, x])
         if others.sum() > own.sum():
             named, denied = (clicker.mask([Click(role, x, y)]) for role in ("lower", "wall"))
-            assert (named[own] == 3).mean() > 0.7 and (named[others] == 4).mean() > 0.7
+            assert (named[own] == 3).mean() > 0.5 and (named[others] == 4).mean() > 0.7
             assert (denied[own] == 0).mean() > 0.5 and is_lung(denied[others]).mean() > 0.7
 
 

@@ -93,7 +93,7 @@ def repeated(path, rounds):
 def footage(_, folder):
     from LungReconLib.api.outlining import Prompts, outline
     from LungReconLib.networks.prediction import shipped_predictor
-from LungReconLib.networks.pretrained import Pretrained
+    from LungReconLib.networks.pretrained import Pretrained
     from LungReconLib.perception.clicks import Clicker
     from LungReconLib.perception.segments import Parsed
 

@@ -10,7 +10,7 @@ from LungReconLib.core.roles import is_lung
 from LungReconLib.scope.canvas import rays_of
 from LungReconLib.simulation.camera import random_field
 from LungReconLib.simulation.dataset import synthetic_pictures
-from LungReconLib.simulation.freeform_scenes import abdomen
+from LungReconLib.simulation.freeform_scenes import abdomen, dissection, flush_lobes, heaped_lobes
 from LungReconLib.simulation.materials import MATERIALS
 from LungReconLib.simulation.patterns import SIZE, standard_patterns
 from LungReconLib.simulation.renderer import render
@@ -45,6 +45,14 @@ def test_a_tube_faces_outwards_and_has_a_cylinders_volume(seed):
     assert mesh.volume_ml() == pytest.approx(np.pi * 9 * np.linalg.norm(end - start) / 1000, rel=0.05)
 
 
+@pytest.mark.parametrize("make", [abdomen, dissection, flush_lobes, heaped_lobes])
+def test_only_an_abdomen_and_a_dissection_are_unfamiliar(make):
+    rng, pose = np.random.default_rng(0), View(np.array([35.0, 0, 0]), np.zeros(3), np.eye(3)[2]).world_to_camera()
+    picture = render(make(rng), pose, *random_field(rng), standard_patterns(), rng)
+    assert picture.unfamiliar == (make in (abdomen, dissection))
+    assert make is not abdomen or not is_lung(picture.mask).any()
+
+
 def test_patterns_tile_without_a_seam():
     for pattern in standard_patterns().mipmaps[:, : SIZE**2].reshape(-1, SIZE, SIZE) / 65535:
         for picture in (pattern, pattern.T):
@@ -75,5 +83,4 @@ def test_the_data_set_has_every_kind_of_view_and_a_seed_repeats_it():
     assert 0.05 < (lung == 0).mean() < 0.35 and ((lung > 0.1) & (lung < 0.9)).mean() > 0.5
     assert 0.3 < np.mean([(x.mask == 254).any() for x in pictures]) < 0.7
     assert any(x.ribbed.any() and (~x.ribbed & (x.mask == 0)).mean() > 0.2 for x in pictures)
-    assert any(x.unfamiliar for x in pictures) and not lung[[x.unfamiliar for x in pictures]].any()
     assert np.array_equal(next(synthetic_pictures(150, np.random.default_rng(2))).colour, pictures[0].colour)
