@@ -165,6 +165,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/stream.py
   LungReconLib/panel/widgets.py
   LungReconLib/perception/__init__.py
+  LungReconLib/perception/appearance.py
   LungReconLib/perception/automatic.py
   LungReconLib/perception/clicks.py
   LungReconLib/perception/cropped.py

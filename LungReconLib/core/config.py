@@ -16,7 +16,8 @@ class FitConfig:
     edge_sigma_rad: float = 0.006  # cases
     edge_span_rad: float = 0.2  # along which an edge's errors agree. Cases
     far_edge_rad: float = 0.25  # past which an edge has no partner
-    unseen_fissure: float = 0.7  # a closed fissure hardly shows, so one that is drawn and not seen counts less. Cases
+    # A closed fissure hardly shows, so one that is drawn and not seen counts for less. Cases, and operations 01 to 04.
+    unseen_fissure: float = 0.5
     depth_sigma: float = 0.015  # of log depth, beside the network's own estimate of its error. Cases
     lung_area_sr: float = 0.007  # within which the errors of depth agree. Cases
     wall_area_sr: float = 0.014  # cases
@@ -59,7 +60,7 @@ class RejectionConfig:
     least_outline_rad: float = 0.2
     usual_edges_rad: float = 2.5  # a picture with fewer must look more surely like a planned view. Simulations
     passing_far: float = 0.05  # of simulated views from other ports, which sets the out-of-distribution limit
-    ood_score_limits: tuple[float, float] = (-2.5, 0.0)  # within which that limit stays. Cases
+    ood_score_limits: tuple[float, float] = (-2.5, -1.0)  # within which that limit stays. Cases
     most_rival: float = 0.02  # of the fit's likelihood, for another planned view
     most_proposed_rival: float = 0.2  # and of the pose network's
     most_lost_outline: float = 0.4  # that the fit misses. Cases

@@ -12,7 +12,7 @@ from LungReconLib.networks.training import History, Machine, optimise, seed_torc
 from LungReconLib.networks.training_set import LOSS_WEIGHTS, TrainingSet, segmentation_losses
 
 STEPS = 60
-_LEARNING_RATE = 8e-4
+_LEARNING_RATE = 5e-4
 
 
 def fine_tuned_network(

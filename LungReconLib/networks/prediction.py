@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 
@@ -24,6 +25,7 @@ from LungReconLib.networks.weights import load_weights
 from LungReconLib.scope.canvas import Picture, on_grid
 
 SHIPPED = Path(__file__).with_name("segmentation.safetensors")
+_FAINT_FISSURE, _STRONG_FISSURE, _LEAST_STRONG_PIXELS = 0.08, 0.3, 8
 
 
 @dataclass(frozen=True)
@@ -83,8 +85,21 @@ class Predictor:
         fissure, occlusion, unfamiliar = chances
         probabilities = np.dstack([wall, lung, instrument])
         return Prediction(
-            probabilities, ribbed / (wall + 1e-6), fissure, occlusion, unfamiliar, log_depth, np.exp(log_spread)
+            probabilities,
+            ribbed / (wall + 1e-6),
+            _long_lines(fissure),
+            occlusion,
+            unfamiliar,
+            log_depth,
+            np.exp(log_spread),
         )
+
+
+def _long_lines(fissure: Array) -> Array:
+    """Hysteresis: a line counts, with its faint ends, if enough of it is strong. Soot and creases give short ones."""
+    count, lines = cv2.connectedComponents((fissure > _FAINT_FISSURE).view(np.uint8))
+    kept = np.bincount(lines[fissure > _STRONG_FISSURE], minlength=count) >= _LEAST_STRONG_PIXELS
+    return fissure * cv2.dilate(kept[lines].view(np.uint8), None)
 
 
 def probabilities_of(mask: Array) -> Array:

@@ -12,6 +12,7 @@ from LungReconLib.core.geometry import Array, smoothstep
 from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD
 from LungReconLib.networks.prediction import Prediction, Predictor
 from LungReconLib.networks.pretrained import GRID
+from LungReconLib.perception.appearance import settled
 from LungReconLib.perception.cropped import Cropped, DarkFrame, regridded
 from LungReconLib.perception.outline import LABELS, Outline, mask_from
 from LungReconLib.rendering.previews import Segmentation
@@ -36,9 +37,9 @@ def predicted(cropped: Cropped, predictor: Predictor) -> Prediction:
     return predictor.predict(Picture(spanning(-reach, reach, *CANVAS), colour * shown[..., None], shown))
 
 
-def scores_of(prediction: Prediction) -> Array:
+def scores_of(cropped: Cropped, prediction: Prediction) -> Array:
     """(3, GRID²), for the `LABELS`."""
-    return regridded(prediction.probabilities[..., _ORDER], GRID).T
+    return settled(cropped, regridded(prediction.probabilities[..., _ORDER], GRID).T)
 
 
 def unfamiliarity(cropped: Cropped, prediction: Prediction) -> float:
@@ -49,7 +50,7 @@ def unfamiliarity(cropped: Cropped, prediction: Prediction) -> float:
 def automatic_outline(cropped: Cropped, predictor: Predictor) -> Outline:
     """Lobes are not named: the fit does that."""
     prediction = predicted(cropped, predictor)
-    scores, doubt = scores_of(prediction), regridded(prediction.doubt[..., None], GRID)[:, 0]
+    scores, doubt = scores_of(cropped, prediction), regridded(prediction.doubt[..., None], GRID)[:, 0]
     undecided = (doubt > 0.5)[cropped.shown].mean() / max((scores[2] > 0.5)[cropped.shown].mean(), _LEAST_LUNG)
     if unfamiliarity(cropped, prediction) > CONFIG.rejection.most_unfamiliar:
         undecided = np.inf

@@ -32,7 +32,7 @@ class Clicker:
 
     def __init__(self, parsed: Parsed, predictor: Predictor) -> None:
         prediction = predicted(parsed, predictor)
-        self._automatic = scores_of(prediction)
+        self._automatic = scores_of(parsed, prediction)
         self._familiar = 1 - unfamiliarity(parsed, prediction)
         self._shows_fissure = (prediction.fissure * prediction.probabilities[..., 1]).sum() > _LEAST_FISSURE
         self.parsed, lattice = parsed, parsed.lattice
