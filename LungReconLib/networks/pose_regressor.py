@@ -121,7 +121,7 @@ def train_pose_regressor(
 
 
 def _flawed(pose_inputs: Tensor, fields: Tensor, waves: Tensor) -> Tensor:
-    """As the segmentation network gives them: partly hidden, with faint or false fissures, and only roughly right in depth."""
+    """As the segmentation network gives them: partly hidden, with faint or false fissures, and rough in depth."""
     count, device = len(pose_inputs), pose_inputs.device
     field, bend, fading = (x[torch.randint(len(x), (count,), device=device)] for x in (fields, waves, waves))
     gain, offset, clarity = torch.randn(3, count, 1, 1, device=device)
