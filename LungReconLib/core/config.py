@@ -44,6 +44,7 @@ class UncertaintyConfig:
     usual_cost_per_rad: float = 7.0  # of edge; a poorer fit is less sure. Simulations
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
+    unaided_scale: float = 1.5  # nor, for a still with no mask and no examples, any look but the simulator's
     video_cost_per_rad: float = 20.0  # cases
     video_guessed_lens_scale: float = 4.0
 

@@ -22,7 +22,7 @@ from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_jacobian, twi
 from LungReconLib.estimation.landmarks import LandmarkResiduals
 from LungReconLib.estimation.search import merged, search, shares_of, swing
 from LungReconLib.networks.pose_regressor import PoseRegressor, Proposals
-from LungReconLib.networks.prediction import Predictor
+from LungReconLib.networks.prediction import Predictor, shipped_predictor
 from LungReconLib.planning.ports import Port, far_from
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
@@ -90,7 +90,8 @@ class FitEstimator:
             for other, marks in others
             if isinstance(other, Observed)
         ]
-        return self.fitted(observed, roll, term(scope), rivals)
+        unaided = mask is None and self.predictor.network is shipped_predictor().network
+        return self.fitted(observed, roll, term(scope), rivals, self.config.uncertainty.unaided_scale if unaided else 1)
 
     def upright(
         self, picture_at: Callable[[float], Picture | None], roll: float = 0.0, propagated: Array | None = None
@@ -129,6 +130,7 @@ class FitEstimator:
         roll: float = 0.0,
         landmarks: LandmarkResiduals | None = None,
         rivals: Sequence[Fit] = (),
+        widening: float = 1.0,
     ) -> Estimate | Refusal:
         """The picture is that of a camera turned by `roll` from the scope. `rivals` see it through other lenses."""
         picture, evidence, thorax = observed.picture, observed.evidence, self.thorax

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain, takewhile
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,6 +27,8 @@ from LungReconLib.planning.ports import Port, far_from, other_ports
 from LungReconLib.scope.canvas import Picture
 from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
 from LungReconLib.simulation.pose_inputs import pose_inputs_from
+
+_LEAST_ANSWERED = 12
 
 
 def prepare(
@@ -71,7 +74,8 @@ def prepare(
     estimator = replace(estimator, calibration=Calibration(most_ood_score=odds))
     frames = max(amount // 200, 12 * len(ports), 24) // len(ports)  # with fewer, one mishap would set the regions
     shots = [x for port in ports for x in patient_pictures(thorax, port, frames, rng)]
-    calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress))
+    spare = (x for port in ports for x in patient_pictures(thorax, port, 3 * frames, rng))
+    calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress), spare)
     return replace(estimator, calibration=calibration), histories
 
 
@@ -93,12 +97,15 @@ def _most_ood_score(estimator: FitEstimator, far: Iterable[Picture]) -> float:
     return float(np.clip(np.quantile(scores, config.passing_far) if scores else -np.inf, *config.ood_score_limits))
 
 
-def _calibrated(estimator: FitEstimator, shots: Iterable[Shot]) -> Calibration:
-    """Widens the regions until they hold 95% of the points in view. Real frames are harder, so it never narrows."""
+def _calibrated(estimator: FitEstimator, shots: Iterable[Shot], spare: Iterable[Shot]) -> Calibration:
+    """Widens the regions until they hold 95% of the points in view. Real frames are harder, so it never narrows.
+
+    The `spare` shots are taken only while too few have been answered, as happens with a poor view.
+    """
     labels = estimator.collapse.labels
     points = labels.points(round(22 / labels.spacing.mean()))
-    modes, squares, errors = estimator.collapse.modes_at(points), [], []
-    for shot in shots:
+    modes, squares, errors = estimator.collapse.modes_at(points), [], list[float]()
+    for shot in chain(shots, takewhile(lambda _: len(errors) < _LEAST_ANSWERED, spare)):
         observed = estimator.observe(replace(shot.picture, mask=None))
         estimate = estimator.fitted(observed) if isinstance(observed, Observed) else observed
         true = transformed(shot.pose, displaced(points, modes, np.append(1, shot.weights[: len(modes) - 1])))

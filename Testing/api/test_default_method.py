@@ -184,7 +184,9 @@ def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
     monkeypatch.setattr(
         preparation, "train_pose_regressor", lambda near, far, steps, *rest: regressor(near, far, 60, *rest)
     )
-    monkeypatch.setattr(preparation, "_calibrated", lambda estimator, shots: calibrated(estimator, islice(shots, 8)))
+    monkeypatch.setattr(
+        preparation, "_calibrated", lambda estimator, shots, _: calibrated(estimator, islice(shots, 12), [])
+    )
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
     for name in "ab":
         assert "simulated frames" in lungrecon(*words, "-o", tmp_path / name).out
