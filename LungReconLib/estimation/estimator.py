@@ -150,8 +150,10 @@ class FitEstimator:
             return Refusal(reason)
         if self._ambiguous(found, observed.proposals):
             return Refusal(rejection.AMBIGUOUS)
-        scale = widening * self.scale * (
-            1 if any(best.port is port for port in self.ports) else self.config.uncertainty.strayed_scale
+        scale = (
+            widening
+            * self.scale
+            * (1 if any(best.port is port for port in self.ports) else self.config.uncertainty.strayed_scale)
         )
         scale *= float(best.cost / evidence.edges.lengths.sum() / self.config.uncertainty.usual_cost_per_rad) ** 0.5
         pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
