@@ -60,7 +60,7 @@ def prepare(
     halves = zip(drawn[: len(own) : 2], drawn[1 : len(own) : 2])
     planned = [(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in halves]
     far = np.concatenate([x for x, _ in drawn[len(own) :]])
-    regressor, history = train_pose_regressor(planned, far, max(round(amount * more / 18), 120), machine, progress)
+    regressor, history = train_pose_regressor(planned, far, max(round(amount * more / 9), 120), machine, progress)
     del drawn, halves, planned, far
 
     predictor, histories = shipped_predictor(), {"Pose network": history}

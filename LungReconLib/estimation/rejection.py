@@ -41,7 +41,7 @@ def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str |
 def evidence_fault(picture: Picture, evidence: Evidence, config: RejectionConfig) -> str | None:
     if evidence.shown.mean() < (1 - config.most_hidden) * picture.field.mean():
         return (
-            "instruments, or what looks like them, hide most of the picture: take them out, or outline it by clicking"
+            "what look like instruments hide most of the view: remove them, draw the scope back, or outline by clicking"
         )
     if evidence.unfamiliar > config.most_unfamiliar:
         return (

@@ -21,7 +21,6 @@ _COMPONENTS, _TRIES = 16, 4  # the leading components are regressed, in several 
 _NUMBERS = 6 + _COMPONENTS
 _BATCH = 128
 _FIELDS = 512
-_FISSURE_FAULTS = 0.15  # the share of pictures whose fissures are missed, and of those with a false one
 _UPRIGHT_ODDS = 2.0  # most pictures are
 
 
@@ -121,14 +120,12 @@ def train_pose_regressor(
 
 
 def _flawed(pose_inputs: Tensor, fields: Tensor, waves: Tensor) -> Tensor:
-    """As the segmentation network gives them: partly hidden, with faint or false fissures, and rough in depth."""
+    """As the segmentation network gives them: partly hidden, with faint fissures, and only roughly right in depth."""
     count, device = len(pose_inputs), pose_inputs.device
     field, bend, fading = (x[torch.randint(len(x), (count,), device=device)] for x in (fields, waves, waves))
     gain, offset, clarity = torch.randn(3, count, 1, 1, device=device)
     shown, lung, fissure, depth = pose_inputs.unbind(1)
     depth = (depth - 4.4) * (1 + 0.15 * gain) + 0.15 * offset * lung + 0.08 * bend
-    missed, invented = torch.rand(2, count, 1, 1, device=device) < _FISSURE_FAULTS
-    fissure = fissure * ~missed + 0.6 * fissure.roll(1, 0) * lung * invented * (bend > 0)
     fissure = fissure * (0.8 + 0.3 * clarity + 0.4 * fading).clamp(0, 1.1)
     return torch.stack([shown * field, lung, fissure, depth], dim=1)
 

@@ -21,7 +21,7 @@ _BUILDING = {"Registering pairs": 5, "Meshing (lobes)": 2.5, "Meshing (paper)": 
 _TRAINING: dict[str, dict[str, float]] = {
     "fit": {
         "Simulating views": 5,
-        "Training the pose network": 14,
+        "Training the pose network": 28,
         "Fine-tuning the segmentation network": 8,
         "Calibrating": 14,
     },
