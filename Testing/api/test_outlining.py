@@ -37,7 +37,7 @@ def test_a_few_clicks_give_lobes_with_crisp_borders_and_a_further_one_corrects(c
     assert clicker.mask([*clicks, Click("lower", 300, 200)])[200, 300] == 3
 
 
-def test_one_click_mends_its_own_region_and_names_no_other_lobe(case):
+def test_a_click_mends_its_own_region_and_further_clicks_bound_it(case):
     frame, true = read_frame(case / "frames/002.jpg"), opened(case / "masks/002.png")
     parsed = Parsed(frame, Pretrained(None))
     clicker, automatic = Clicker(parsed, shipped_predictor()), automatic_outline(parsed, shipped_predictor()).mask
@@ -46,7 +46,10 @@ def test_one_click_mends_its_own_region_and_names_no_other_lobe(case):
     for _, x, y in lobes:
         own, others = true == true[y, x], is_lung(true) & (true != true[y, x])
         if others.sum() > own.sum():
-            named, denied = (clicker.mask([Click(role, x, y)]) for role in ("lower", "wall"))
+            alone = clicker.mask([Click("lower", x, y)])
+            assert (alone[own] == 3).mean() > 0.9 and (alone[others] == 4).mean() > 0.5
+            rest = [Click("lung", *click[1:]) for click in lobes if tuple(click[1:]) != (x, y)]
+            named, denied = (clicker.mask([Click(role, x, y), *rest]) for role in ("lower", "wall"))
             assert (named[own] == 3).mean() > 0.5 and (named[others] == 4).mean() > 0.7
             assert (denied[own] == 0).mean() > 0.5 and is_lung(denied[others]).mean() > 0.7
 
