@@ -65,6 +65,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/client/__init__.py
   LungReconLib/client/jobs.py
   LungReconLib/client/packages.py
+  LungReconLib/client/remote.py
   LungReconLib/client/worker.py
   LungReconLib/core/__init__.py
   LungReconLib/core/camera.py
@@ -72,11 +73,13 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/errors.py
   LungReconLib/core/estimate.py
   LungReconLib/core/files.py
+  LungReconLib/core/formats.py
   LungReconLib/core/geometry.py
   LungReconLib/core/kernels.py
   LungReconLib/core/landmark.py
   LungReconLib/core/measures.py
   LungReconLib/core/mesh.py
+  LungReconLib/core/message_files.py
   LungReconLib/core/messages.py
   LungReconLib/core/names.py
   LungReconLib/core/pixels.py
@@ -132,13 +135,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/desktop.py
   LungReconLib/panel/display.py
   LungReconLib/panel/landmarks.py
-  LungReconLib/panel/logic/__init__.py
-  LungReconLib/panel/logic/base.py
-  LungReconLib/panel/logic/outline.py
-  LungReconLib/panel/logic/overlay.py
-  LungReconLib/panel/logic/patient.py
-  LungReconLib/panel/logic/planning.py
-  LungReconLib/panel/logic/video.py
+  LungReconLib/panel/logic.py
   LungReconLib/panel/nodules.py
   LungReconLib/panel/panel.py
   LungReconLib/panel/sections/__init__.py
@@ -158,10 +155,16 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/status.py
   LungReconLib/panel/steps/__init__.py
   LungReconLib/panel/steps/base.py
+  LungReconLib/panel/steps/collapse.py
+  LungReconLib/panel/steps/export.py
+  LungReconLib/panel/steps/frame.py
   LungReconLib/panel/steps/outline.py
   LungReconLib/panel/steps/overlay.py
-  LungReconLib/panel/steps/preparation.py
+  LungReconLib/panel/steps/patient.py
+  LungReconLib/panel/steps/sample.py
+  LungReconLib/panel/steps/training.py
   LungReconLib/panel/steps/video.py
+  LungReconLib/panel/steps/view.py
   LungReconLib/panel/stream.py
   LungReconLib/panel/widgets.py
   LungReconLib/perception/__init__.py
@@ -251,12 +254,13 @@ set(LIBRARY_SCRIPTS
   LungReconLib/tracking/pin.py
   LungReconLib/tracking/tissue_map.py
   LungReconLib/worker/__init__.py
+  LungReconLib/worker/files.py
   LungReconLib/worker/frames.py
+  LungReconLib/worker/latest.py
+  LungReconLib/worker/long_jobs.py
   LungReconLib/worker/lung.py
   LungReconLib/worker/outlines.py
   LungReconLib/worker/server.py
-  LungReconLib/worker/sessions.py
-  LungReconLib/worker/steps.py
   LungReconLib/worker/videos.py
   )
 

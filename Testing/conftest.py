@@ -2,38 +2,67 @@
 
 import json
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
+from unittest.mock import patch
 
 # Two test processes share the cores. Libraries read these as they load.
 os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"))
 
 import numpy as np
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.api import planning, training
 from LungReconLib.cli.main import main
 from LungReconLib.core.camera import View
 from LungReconLib.scope.calibration import write_view
 from LungReconLib.simulation.phantom import Phantom
 from LungReconLib.simulation.phantom_files import SCOPE, write_frames, write_pair, write_sweep
+from LungReconLib.storage.archive import digest
+from LungReconLib.worker import lung as worker_lung
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that share a trained patient go to one process."""
     for item in items:
-        if {"fitted", "desktop", "study"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("panel" if "desktop" in item.fixturenames else "api"))
+        if {"desktop", "demo"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("panel"))
+        elif {"fitted", "study"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("study" if "study" in item.fixturenames else "api"))
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """Returns a folder that `fill` has filled, in whichever test process asked first."""
+    root = tmp_path_factory.getbasetemp() if worker_id == "master" else tmp_path_factory.getbasetemp().parent
+
+    def folder(name, fill):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                (root / name).mkdir()
+                fill(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return folder
 
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).parents[2] / "shared"
+    folder = ROOT.parent / "shared"
     if not (folder / "real-files").is_dir():
         pytest.skip("needs ../shared, whose data belongs to others and is not part of the project")
     return folder
@@ -45,12 +74,14 @@ def phantom():
 
 
 @pytest.fixture(scope="session")
-def case(tmp_path_factory, phantom):
+def case(once, phantom):
     """The phantom's CT, with eight frames and their true poses."""
-    folder = tmp_path_factory.mktemp("case")
-    write_segmentation(folder / "ct.seg.nrrd", phantom.segments())
-    np.save(folder / "poses.npy", write_frames(folder, phantom, SCOPE.resized(480, 270), 8))
-    return folder
+
+    def fill(folder):
+        write_segmentation(folder / "ct.seg.nrrd", phantom.segments())
+        np.save(folder / "poses.npy", write_frames(folder, phantom, SCOPE.resized(480, 270), 8))
+
+    return once("case", fill)
 
 
 @pytest.fixture(scope="session")
@@ -59,27 +90,77 @@ def lung(case):
 
 
 @pytest.fixture(scope="session")
-def cohort(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cohort")
-    for seed in range(1, 6):
-        write_pair(folder / f"patient-{seed}", Phantom(seed), frames=3, height_mm=150 if seed == 2 else 300)
-    return folder
+def cohort(once):
+    def fill(folder):
+        for seed in range(1, 6):
+            write_pair(folder / f"patient-{seed}", Phantom(seed), frames=3, height_mm=150 if seed == 2 else 300)
+
+    return once("cohort", fill)
+
+
+def command(*words):
+    assert main(list(map(str, words))) == 0
 
 
 @pytest.fixture(scope="session")
-def model(tmp_path_factory, cohort):
-    path = tmp_path_factory.mktemp("model") / "right.model"
-    assert main(["build-model", str(cohort), "--side", "right", "-o", str(path)]) == 0
-    return path
+def model(once, cohort):
+    return (
+        once("model", lambda x: command("build-model", cohort, "--side", "right", "-o", x / "right.model"))
+        / "right.model"
+    )
 
 
 @pytest.fixture(scope="session")
-def patient(tmp_path_factory, case, cohort, model):
-    path = tmp_path_factory.mktemp("patient") / "case-1"
-    words = ["train", case / "ct.seg.nrrd", "--side", "right", "--model", model, "--examples", cohort]
-    words += ["--scope", case / "scope.yaml", "--view", case / "view.json", "--range", "narrow", "-o", path]
-    assert main([*map(str, words), "--method", "paper", "--pictures", "5000"]) == 0
-    return path
+def patient(once, case, cohort, model):
+    """By the published method."""
+    words = [
+        "train",
+        case / "ct.seg.nrrd",
+        "--side",
+        "right",
+        "--model",
+        model,
+        "--examples",
+        cohort,
+        "--method",
+        "paper",
+    ]
+    words += ["--scope", case / "scope.yaml", "--view", case / "view.json", "--range", "narrow", "--pictures", 5000]
+    return once("patient", lambda x: command(*words, "-o", x / "case-1")) / "case-1"
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """The one whole journey, as a user gets it: built into a wheel, and run from outside the checkout."""
+    folder = tmp_path_factory.mktemp("installed")
+    source, site, pip = folder / "source", folder / "site", [sys.executable, "-m", "pip", "--quiet"]
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "lungrecon-demo", "*.egg-info", "__pyc*")
+    )
+    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, source], check=True)
+    subprocess.run([*pip, "install", "--no-deps", "--target", site, *folder.glob("*.whl")], check=True)
+    environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"PYTHONPATH": str(site)}
+    words = [site / "bin/lungrecon", "demo", "--pictures", "1500"]
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder, done
+
+
+@pytest.fixture(scope="session", autouse=True)
+def plans_are_made_once():
+    """For the same lung and model. Many tests need one only to get to what they test."""
+    plans, plan_for = {}, planning.plan_for
+
+    def remembered(files, method="fit"):
+        paths = [*files.segmentations, files.model, files.cbct, files.transform, files.patient]
+        if not all(path.exists() for path in filter(None, paths)):
+            return plan_for(files, method)
+        key = digest(filter(None, paths), {"": [files.side, files.roles, files.titles, method, list(map(bool, paths))]})
+        plans[key] = plans.get(key) or plan_for(files, method)
+        return plans[key]
+
+    with patch.object(training, "plan_for", remembered), patch.object(worker_lung, "plan_for", remembered):
+        yield plan_for
 
 
 @pytest.fixture(scope="session")
@@ -95,7 +176,7 @@ def fitted(tmp_path_factory, case, views):
     """By the default method, with no cohort and no example: the phantom's frames have a look that it never met."""
     path = tmp_path_factory.mktemp("fitted") / "case-2"
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml", "--pictures", 4000]
-    assert main([*map(str, words), "--view", str(views[0]), "--view", str(views[1]), "-o", str(path)]) == 0
+    command(*words, "--view", views[0], "--view", views[1], "-o", path)
     return path
 
 

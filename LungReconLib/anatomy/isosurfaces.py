@@ -34,14 +34,18 @@ def level_surface(distance: Volume, level: float, stride: int) -> Mesh:
     return _contour(values, level, distance.index_to_ras @ np.diag([stride, stride, stride, 1]))
 
 
-def decimated(mesh: Mesh, triangles: int) -> Mesh:
+def polydata_of(mesh: Mesh) -> vtkPolyData:
     surface, cells = vtkPolyData(), vtkCellArray()
     surface.SetPoints(points := vtkPoints())
     points.SetData(numpy_support.numpy_to_vtk(mesh.vertices, deep=True))
     cells.SetData(3, numpy_support.numpy_to_vtkIdTypeArray(mesh.triangles.ravel().astype(np.int64), deep=True))
     surface.SetPolys(cells)
+    return surface
+
+
+def decimated(mesh: Mesh, triangles: int) -> Mesh:
     decimation = vtkQuadricDecimation()
-    decimation.SetInputData(surface)
+    decimation.SetInputData(polydata_of(mesh))
     decimation.SetTargetReduction(max(1 - triangles / len(mesh.triangles), 0))
     decimation.VolumePreservationOn()
     decimation.Update()

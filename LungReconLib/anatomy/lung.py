@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from LungReconLib.anatomy.morphology import closed, pieces, spread, without_holes
 from LungReconLib.anatomy.reading import read_segmentation
-from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of
+from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of, tumors_in_lung
 from LungReconLib.anatomy.sides import check_named_sides, side_of, split_lungs
 from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, touches, union
 from LungReconLib.core.errors import InputError, concerning
@@ -80,9 +80,8 @@ def read_lung(
                 + _listing(segmentation.unused)
             )
         lung = assemble(segmentation, side)
-        if not lung.nodules and (tumors := masks_of(segmentation.segments, ["tumor"])):
-            lobes = masks_of(segmentation.segments, LOBE_LABELS)
-            if not any(touches(tumor, lobe) for tumor in tumors for lobe in lobes):
+        if not lung.nodules and (in_lung := tumors_in_lung(segmentation.segments)):
+            if not any(in_lung):
                 raise InputError(f"the tumor lies outside the {lung.side} lung. Check --side, {_TUMOR_WAY_OUT}")
             if operated:
                 raise InputError(

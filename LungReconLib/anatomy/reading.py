@@ -14,12 +14,13 @@ from LungReconLib.anatomy.spaces import in_their_space
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import visible
+from LungReconLib.core.formats import LABEL_MAPS, MESHES
 from LungReconLib.core.names import Meaning, meaning_for, meaning_of, side_in
 from LungReconLib.core.roles import IGNORE, ROLES
 
 log = logging.getLogger(__name__)
 
-_SUFFIX = re.compile(r"(\.seg)?\.(?:nrrd|nhdr|nii|nii\.gz|gz|mha|mhd|(?P<mesh>stl|obj|ply|vtk))$", re.IGNORECASE)
+_SUFFIX = re.compile(rf"(\.seg|\.nii)?\.(?:{'|'.join(LABEL_MAPS)}|(?P<mesh>{'|'.join(MESHES)}))$", re.IGNORECASE)
 _EXPECTED = "a .seg.nrrd, a label map (NRRD, NIfTI, MetaImage), a surface (STL, OBJ, PLY, VTK) or a folder of them"
 _MOST_MESH_BYTES = 2**30
 _DICOM = (
@@ -36,7 +37,7 @@ class _File:
 
     @property
     def stem(self) -> str:
-        return _SUFFIX.sub("", self.path.name)
+        return _stem(self.path)
 
     @property
     def named(self) -> bool:
@@ -48,6 +49,10 @@ class _Content:
     entries: list[Entry]
     layers: list[dict[int, Volume]]
     placed: bool = True  # a mesh may not say which space it is in
+
+
+def _stem(path: Path) -> str:
+    return _SUFFIX.sub("", path.name)
 
 
 def read_segmentation(paths: Sequence[Path], roles: Mapping[str, str]) -> Segmentation:
@@ -133,7 +138,7 @@ class _Namer:
         self.matches: dict[str, tuple[Path, int]] = {}  # role key -> the file and layer where it applied
 
     def key_for(self, path: Path) -> str | None:
-        return min(self.roles.keys() & {_SUFFIX.sub("", path.name).casefold(), path.name.casefold()}, default=None)
+        return min(self.roles.keys() & {_stem(path).casefold(), path.name.casefold()}, default=None)
 
     def segments(self, file: _File, content: _Content) -> Iterator[Segment]:
         entries = content.entries

@@ -1,12 +1,13 @@
 """Masks with a role."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from LungReconLib.anatomy.volume import Volume
+from LungReconLib.anatomy.volume import Volume, touches
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import Meaning
+from LungReconLib.core.roles import LOBE_LABELS
 
 
 @dataclass(frozen=True)
@@ -31,3 +32,9 @@ class Segmentation:
 
 def masks_of(segments: Iterable[Segment], roles: Container[str]) -> list[Volume]:
     return [segment.mask for segment in segments if segment.meaning.role in roles]
+
+
+def tumors_in_lung(segments: Sequence[Segment]) -> list[bool]:
+    """For each tumor, whether it touches any lobe."""
+    lobes = masks_of(segments, LOBE_LABELS)
+    return [any(touches(tumor, lobe) for lobe in lobes) for tumor in masks_of(segments, ["tumor"])]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from LungReconLib.anatomy.segments import Segment, masks_of
+from LungReconLib.anatomy.segments import Segment, masks_of, tumors_in_lung
 from LungReconLib.anatomy.sides import IN_FRONT_MM, side_by_shape
-from LungReconLib.anatomy.volume import Volume, touches
+from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import LPS_TO_RAS, Array
 from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES
@@ -48,5 +48,4 @@ def _possible(segments: Sequence[Segment]) -> bool:
         lung = _points(masks_of((x for x in segments if x.meaning.side == side), LOBE_LABELS))
         if side_by_shape(lung) not in (None, side):
             return False
-    lobes = masks_of(segments, LOBE_LABELS)
-    return all(any(touches(tumor, lobe) for lobe in lobes) for tumor in masks_of(segments, ["tumor"]))
+    return all(tumors_in_lung(segments))

@@ -33,7 +33,7 @@ def read_surface(path: Path) -> tuple[Volume, bool]:
     spaces = {x.decode().lower() for x in re.findall(rb"SPACE=(LPS|RAS)", content[:4096], re.IGNORECASE)}
     if len(spaces := spaces | (words_of(path.stem) & {"lps", "ras"})) > 1:
         raise InputError("its header and its name say both LPS and RAS. Take the space out of its name.")
-    mask = _filled(_triangles(path))
+    mask = filled(_triangles(path))
     return mask if "ras" in spaces else mask.moved(LPS_TO_RAS), bool(spaces)
 
 
@@ -76,7 +76,7 @@ def _triangles(path: Path) -> vtkPolyData:
     return merged.GetOutput()
 
 
-def _filled(surface: vtkPolyData) -> Volume:
+def filled(surface: vtkPolyData) -> Volume:
     """In the file's own coordinates."""
     low, high = np.reshape(surface.GetBounds(), (3, 2)).T
     if not (high - low).max() < _LONGEST_MM:

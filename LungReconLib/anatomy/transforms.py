@@ -46,3 +46,9 @@ def write_transform(path: Path, matrix: Array) -> None:
         sitk.WriteTransform(
             sitk.AffineTransform(stored[:3, :3].ravel().tolist(), stored[:3, 3].tolist()), in_utf8(aside)
         )
+
+
+def identity_beside(path: Path) -> Path:
+    """For scans that are aligned already."""
+    write_transform(same := path.with_name("identity.tfm"), np.eye(4))
+    return same

@@ -2,11 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from LungReconLib.anatomy.reading import check_header, read_segmentation
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.roles import LOBE_LABELS, ROLES
+
+if TYPE_CHECKING:
+    from LungReconLib.api.patient import Patient
 
 
 def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
@@ -27,6 +32,20 @@ def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
         if files[-1] != path:
             write_segmentation(files[-1], masks)
     return list(dict.fromkeys(files))
+
+
+def segmentations_of(patient: "Patient", folder: Path) -> list[Path]:
+    """Its lobes in one file, and each tree and nodule in its own: they overlap, and are on finer grids."""
+    from LungReconLib.anatomy.isosurfaces import polydata_of
+    from LungReconLib.anatomy.surfaces import filled
+
+    labels, meshes = patient.estimator.collapse.labels, patient.meshes
+    layers = {"lobes": {x: labels.holding(labels.voxels == LOBE_LABELS[x]) for x in meshes if x in LOBE_LABELS}}
+    for n, name in enumerate(x for x in meshes if x not in LOBE_LABELS):  # a nodule's name may be no file's
+        layers[name if name in ROLES else f"nodule {n}"] = {name: filled(polydata_of(meshes[name]))}
+    for name, masks in layers.items():
+        write_segmentation(folder / f"{name}.seg.nrrd", masks)
+    return [folder / f"{name}.seg.nrrd" for name in layers]
 
 
 def _is_slicers(path: Path) -> bool:

@@ -14,7 +14,7 @@ from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import MARGIN
+from LungReconLib.core.roles import LOBE_LABELS, MARGIN
 from LungReconLib.core.settings import Settings
 from LungReconLib.deformation.chest import Chest
 from LungReconLib.deformation.interior import Collapse, check_lobes, collapse_of
@@ -36,6 +36,7 @@ class LungFiles:
     titles: Mapping[str, str] = field(default_factory=dict)  # nodules' own names, by segment
     cbct: Path | None = None  # this patient's own
     transform: Path | None = None  # from it to the CT; without one, the scans are aligned on their airways
+    patient: Path | None = None  # trained before, whose meshes and collapse are taken as they are
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,7 @@ class Plan:
     meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     collapse: Collapse
     chest: Chest
-
-    @cached_property
-    def nodule_centres(self) -> dict[str, Array]:
-        return {name: nodule.centroid() for name, nodule in self.lung.nodules.items()}
+    nodule_centres: dict[str, Array]
 
     @cached_property
     def deformable(self) -> DeformableMeshes:
@@ -58,7 +56,7 @@ class Plan:
 
     def margins(self, margins_mm: Mapping[str, float]) -> DeformableMeshes:
         """Measured in the inflated lung, and collapsing with it. Each has its nodule's name."""
-        nodules = [name for name in self.lung.nodules if margins_mm.get(name) and name in self.meshes]
+        nodules = [name for name in self.nodule_centres if margins_mm.get(name) and name in self.meshes]
         meshes = {name: margin_surface(self.lung, self.meshes[name], margins_mm[name]) for name in nodules}
         return DeformableMeshes(
             {name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}, self.collapse, MARGIN
@@ -66,6 +64,13 @@ class Plan:
 
 
 def plan_for(files: LungFiles, method: str = Settings.method) -> Plan:
+    if files.patient:
+        from LungReconLib.storage.patient import read_patient  # and torch, for which other plans need not wait
+
+        patient = read_patient(files.patient)
+        collapse, meshes = patient.estimator.collapse, patient.meshes
+        lung = Lung(patient.side, collapse.labels, tuple(x for x in meshes if x in LOBE_LABELS), {}, {})
+        return Plan(lung, meshes, collapse, Chest.around(lung.labels, lung.side), patient.nodule_centres)
     model = load_model(files.model) if files.model else None
     if model and model.side != files.side:
         raise InputError(f"{files.model}: is a model of {model.side} lungs. Give one of {files.side} lungs.")
@@ -84,4 +89,4 @@ def plan_of(lung: Lung, models: Mapping[str, ShapeModel] | None, scan: Pair | No
         cohort = collapse_of(lung, models, "paper" if method == "paper" else "lobes") if models else None
         meshes, chest = surfaces_of(lung), Chest.around(lung.labels, lung.side)
         collapse = cohort if cohort and method == "paper" else prior_collapse(lung, meshes, chest, cohort, scan)
-        return Plan(lung, meshes, collapse, chest)
+        return Plan(lung, meshes, collapse, chest, {name: x.centroid() for name, x in lung.nodules.items()})

@@ -1,5 +1,6 @@
 """The step `pretrain`: the weights that ship with the package."""
 
+import zipfile
 from pathlib import Path
 
 from LungReconLib.core.errors import InputError
@@ -23,7 +24,7 @@ def pretrain(
     backbone, checkpoint = backbone_weights(weights), beside(output, f".{seed}-{rounds}.checkpoint")
     files = example_files(validation) if validation else []
     pictures = [example_on_canvas(frame := read_frame(path), read_mask(mask, frame)) for path, mask in files]
-    claim(checkpoint, holds_segmentation)
+    claim(checkpoint, zipfile.is_zipfile)
     with writing({output: holds_segmentation}) as (file,):
         network = pretraining.pretrain(backbone, [x for x in pictures if x], rounds, seed, checkpoint, progress)
         file.write_bytes(weights_of(network, half=True))

@@ -15,7 +15,7 @@ from LungReconLib.api.viewer import Viewer
 from LungReconLib.baseline.estimator import NEEDS_MASKS
 from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.estimate import Refusal
+from LungReconLib.core.estimate import RESECTING, Refusal
 from LungReconLib.core.files import PathLike, optional_path
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
@@ -32,7 +32,6 @@ from LungReconLib.scope.undistorter import WORKING_SIZE
 from LungReconLib.scope.video import frame_name
 from LungReconLib.storage.patient import Estimator
 
-RESECTING = "the resection has started, and the lung is no longer the one that was planned on"
 DAMAGED = "the frame is damaged"
 
 

@@ -90,7 +90,7 @@ def _patient_for(case: Case, settings: Settings, label: str, progress: Progress)
         log.warning("Note that %s (--masks). With --examples, it also reads colour frames.", NEEDS_MASKS)
     digests = {
         "segmentations": digest(lung.segmentations, lung.roles),
-        "model": digest(filter(None, [lung.model])),
+        "model": digest(filter(None, [lung.model, lung.patient])),
         "cone_beam": digest(filter(None, [lung.cbct, lung.transform])),
         "examples": digest(path for pair in files for path in pair),
     }

@@ -13,7 +13,7 @@ import numpy as np
 from LungReconLib.baseline.contours import LEAST_CONTOUR, Sampling
 from LungReconLib.baseline.observation import Observation, observe
 from LungReconLib.baseline.training import PaperNetworks
-from LungReconLib.core.camera import Scope
+from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
@@ -55,6 +55,10 @@ class PaperEstimator:
     summary = ""
     method = "paper"
     predictor = None  # it cannot tell instruments
+
+    @property
+    def views(self) -> list[View]:
+        return [self.sampling.view]
 
     @property
     def needs_masks(self) -> bool:

@@ -12,7 +12,7 @@ from LungReconLib.baseline.losses import KL_WEIGHT, PARAMETER_WEIGHT, ShapeLoss,
 from LungReconLib.baseline.networks import Regressor, Translator, colour_features, contour_features
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress
-from LungReconLib.networks.optimisers import AdamW
+from LungReconLib.networks.optimisers import adamw
 from LungReconLib.networks.training import History, Machine, optimise
 
 _BATCH = 128
@@ -89,7 +89,7 @@ def _optimise(
     progress: Progress,
 ) -> History:
     steps, batches = max(epochs * (count // _BATCH), _LEAST_STEPS), _batches(count, machine.device)
-    optimiser = AdamW(list(network.parameters()), machine.fused)
+    optimiser = adamw(network.parameters(), machine.fused)
     return optimise(network, optimiser, lambda: losses(next(batches)), weights, steps, _LEARNING_RATE, stage, progress)
 
 

@@ -1,19 +1,19 @@
 """Work that must not hold up Slicer.
 
-A job is a generator. It yields a `Request` to have a worker do a step, and is resumed with the result; or it yields
+A job is a generator. It yields a `Request`, which `remote` makes, and is resumed with the worker's result; or it yields
 None to let the interface breathe. Jobs run one at a time, in order, as `Jobs.poll` is called.
 """
 
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from LungReconLib.client.worker import Worker, WorkerError
 from LungReconLib.core.errors import InputError, system_fault
-from LungReconLib.core.messages import take_message
+from LungReconLib.core.message_files import take_message
 from LungReconLib.core.progress import Step
 
 log = logging.getLogger(__name__)
@@ -27,19 +27,21 @@ class Cancelled(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    step: str
-    arguments: Mapping[str, Any]
+    step: str  # a function of the worker's, as module:name
+    arguments: Sequence[Any]
+    keywords: Mapping[str, Any]
     own_process: bool = False  # for long steps: cancelling one leaves the warm worker alive, and its memory is freed
     on_progress: Callable[[Step], None] | None = None
 
 
-Work = Generator[Request | None, Any, Any]
+T = TypeVar("T")
+Work: TypeAlias = Generator[Request | None, Any, T]
 
 
 @dataclass
 class Job:
     title: str
-    work: Work
+    work: Work[Any]
     callback: Callable[["Job"], None] | None = None
     stages: Mapping[str, float] = field(default_factory=dict)  # in order, with their shares of the time
     automatic: bool = False  # upkeep that the user did not ask for
@@ -144,7 +146,7 @@ class Jobs:
         worker = self._start_worker() if request.own_process else self.warm
         assert worker
         self.asked = (worker, request)
-        worker.ask(request.step, request.arguments)
+        worker.ask(request.step, request.arguments, request.keywords)
         if not self.queue[0].quiet:
             self._on_change()
 

@@ -12,10 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import LungReconLib
-from LungReconLib.core.messages import REPLIES, write_message
+from LungReconLib.core.message_files import FOLDERS, REPLIES, write_message
 
-# Slicer's launcher sets PYTHONPATH afresh, so the folders go in by argument.
-_START = "import sys; sys.path[:0] = sys.argv[2:]; from LungReconLib.worker.server import serve; serve(sys.argv[1])"
+# Slicer's launcher sets PYTHONPATH afresh, and garbles arguments that are not ASCII. So the folders go in by a file.
+_START = (
+    f"import json, sys; sys.path[:0] = json.load(open({FOLDERS!r}));"
+    "from LungReconLib.worker.server import serve; serve()"
+)
 
 
 class WorkerError(Exception):
@@ -28,9 +31,10 @@ class Worker:
         (self.folder / REPLIES).touch()
         self._replies, self._unread, self._requests = (self.folder / REPLIES).open("rb"), b"", 0
         folders = [*package_folders, Path(LungReconLib.__file__).parents[1]]
+        (self.folder / FOLDERS).write_text(json.dumps(list(map(str, folders))), encoding="ascii")
         with (self.folder / "log.txt").open("wb") as log:
             self.process = subprocess.Popen(
-                [python, "-c", _START, str(self.folder), *map(str, folders)],
+                [python, "-c", _START],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -44,10 +48,10 @@ class Worker:
     def alive(self) -> bool:
         return self.process.poll() is None
 
-    def ask(self, step: str, arguments: Mapping[str, Any]) -> None:
+    def ask(self, step: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         self._requests += 1
         name = f"{self._requests}.npz"
-        write_message(self.folder / name, {"step": step, "arguments": arguments})
+        write_message(self.folder / name, [step, arguments, keywords])
         assert self.process.stdin
         with contextlib.suppress(OSError):  # if it has died, `replies` says so
             self.process.stdin.write(name.encode() + b"\n")

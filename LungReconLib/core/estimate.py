@@ -11,6 +11,7 @@ from LungReconLib.core.settings import MARGIN_MM
 from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
 
 DISCLAIMER = "Research use only"
+RESECTING = "the resection has started, and the lung is no longer the one that was planned on"
 _MOST_LINES = 4
 
 

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from LungReconLib.core.camera import Scope, rolled
+from LungReconLib.core.camera import Scope, View, rolled
 from LungReconLib.core.config import CONFIG, Config
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
@@ -68,6 +68,10 @@ class FitEstimator:
     config: Config = CONFIG
     needs_masks = False
     method = "fit"
+
+    @property
+    def views(self) -> list[View]:
+        return [port.view for port in self.ports]
 
     @property
     def summary(self) -> str:

@@ -6,7 +6,7 @@ from copy import deepcopy
 import torch
 
 from LungReconLib.core.progress import Progress
-from LungReconLib.networks.optimisers import Muon
+from LungReconLib.networks.optimisers import muon
 from LungReconLib.networks.segmentation import SegmentationNetwork
 from LungReconLib.networks.training import History, Machine, optimise, seed_torch
 from LungReconLib.networks.training_set import LOSS_WEIGHTS, TrainingSet, segmentation_losses
@@ -30,6 +30,6 @@ def fine_tuned_network(
             outputs = network(batch.colours, batch.fields, batch.corners)
         return segmentation_losses(outputs, batch)
 
-    optimiser, stage = Muon(network, machine.fused, machine.dtype), "Fine-tuning the segmentation network"
+    optimiser, stage = muon(network, machine.fused, machine.dtype), "Fine-tuning the segmentation network"
     history = optimise(network, optimiser, losses, LOSS_WEIGHTS, STEPS, _LEARNING_RATE, stage, progress)
     return network.cpu().requires_grad_(False), history

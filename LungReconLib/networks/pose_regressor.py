@@ -12,7 +12,7 @@ from torch.nn import functional
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress
 from LungReconLib.networks.backbone import ConvNorm
-from LungReconLib.networks.optimisers import Muon
+from LungReconLib.networks.optimisers import muon
 from LungReconLib.networks.training import History, Machine, optimise
 from LungReconLib.scope.canvas import rays_of
 from LungReconLib.simulation.pose_inputs import POSE_INPUT, POSE_INPUT_SIZE
@@ -114,7 +114,7 @@ def train_pose_regressor(
         }
 
     weights = {"pose and shape": 1.0, "view": 10.0, "roll": 3.0}
-    optimiser = Muon(network, machine.fused, machine.dtype)
+    optimiser = muon(network, machine.fused, machine.dtype)
     history = optimise(network, optimiser, losses, weights, steps, 6e-3, "Training the pose network", progress)
     return network.cpu(), history
 

@@ -10,10 +10,12 @@ import numpy as np
 import safetensors.torch
 import torch
 from threadpoolctl import threadpool_limits
+from torch import nn
+from torch.optim import Optimizer
 
 from LungReconLib.core.files import replacing
 from LungReconLib.core.progress import Progress, Step
-from LungReconLib.networks.optimisers import AdamW, Muon
+from LungReconLib.networks import optimisers
 from LungReconLib.networks.prediction import Predictor
 from LungReconLib.networks.segmentation import SegmentationNetwork
 from LungReconLib.networks.training import Machine
@@ -42,14 +44,14 @@ def pretrain(
     network = SegmentationNetwork()
     network.backbone.load_published(safetensors.torch.load_file(backbone))
     network.to(machine.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    decoder = Muon(network.decoder, machine.fused, machine.dtype)
-    encoder = AdamW([x for x in network.backbone.parameters() if x.requires_grad], machine.fused)
-    best, least_missed, done = deepcopy(network).cpu().fused(), torch.tensor(np.inf), torch.tensor(0)
-    state = {**network.state_dict(), **best.state_dict(prefix="best."), "least missed": least_missed, "done": done}
-    state |= {str(n): x for n, x in enumerate(decoder.state() + encoder.state())}
+    decoder = optimisers.muon(network.decoder, machine.fused, machine.dtype)
+    encoder = optimisers.adamw(network.backbone.parameters(), machine.fused)
+    best, least_missed, done = deepcopy(network).cpu().fused(), np.inf, 0
+    stateful: list[nn.Module | Optimizer] = [network, best, *decoder, *encoder]
     if checkpoint.exists():
-        for name, value in safetensors.torch.load_file(checkpoint).items():
-            state[name].copy_(value)
+        least_missed, done, *states = torch.load(checkpoint, weights_only=True)
+        for part, state in zip(stateful, states):
+            part.load_state_dict(state)
 
     def simulated(index: int) -> list[TrainingSet]:
         rngs = np.random.default_rng([seed, index]).spawn(2)
@@ -57,9 +59,9 @@ def pretrain(
             sets = pool.map(lambda rng: TrainingSet.of(synthetic_pictures(_PICTURES, rng)), rngs)
             return [x.to(machine.device) for x in sets]
 
-    recent = deque(map(simulated, range(max(int(done) + 1 - _REMEMBERED, 0), int(done))), _REMEMBERED)
-    progress(Step(_STAGE, int(done), rounds))
-    for index in range(int(done), rounds):
+    recent = deque(map(simulated, range(max(done + 1 - _REMEMBERED, 0), done)), _REMEMBERED)
+    progress(Step(_STAGE, done, rounds))
+    for index in range(done, rounds):
         recent.append(simulated(index))
         torch.manual_seed(seed * 100_003 + index)
         sets, sums = [x for both in recent for x in both], torch.zeros((), device=machine.device)
@@ -68,21 +70,19 @@ def pretrain(
             with machine.autocast():
                 outputs = network(batch.colours, batch.fields, batch.corners)
             terms = segmentation_losses(outputs, batch)
-            loss = torch.stack([LOSS_WEIGHTS[name] * term for name, term in terms.items()]).sum()
-            gradients = torch.autograd.grad(loss, encoder.parameters + decoder.parameters)
+            torch.stack([LOSS_WEIGHTS[name] * term for name, term in terms.items()]).sum().backward()
             elapsed = index + (step + 1) / _STEPS_PER_ROUND
             share = min(3 * elapsed, 1, 1.5 * (1 - elapsed / rounds) + 0.005)
-            encoder.follow(gradients[: len(encoder.parameters)], share * _BACKBONE_RATE)
-            decoder.follow(gradients[len(encoder.parameters) :], share * _LEARNING_RATE)
+            optimisers.step(encoder, share * _BACKBONE_RATE)
+            optimisers.step(decoder, share * _LEARNING_RATE)
             sums = sums + torch.stack(list(terms.values())).detach()
         losses, candidate = dict(zip(terms, (sums / _STEPS_PER_ROUND).tolist())), deepcopy(network).cpu().fused()
         missed = float(np.mean([Predictor(candidate).missed(x) for x in validation] or [0]))
         if index + 1 >= _CHOSEN_FROM * rounds and missed <= least_missed:
             best.load_state_dict(candidate.state_dict())
-            least_missed.fill_(missed)
-        done += 1
+            least_missed = missed
         with replacing(checkpoint) as aside:
-            safetensors.torch.save_file({name: x.contiguous() for name, x in state.items()}, aside)
+            torch.save([least_missed, index + 1, *(x.state_dict() for x in stateful)], aside)
         progress(Step(_STAGE, index + 1, rounds, losses | ({"validation": missed} if validation else {})))
     return best
 

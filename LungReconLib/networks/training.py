@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, Step
-from LungReconLib.networks.optimisers import AdamW, Muon
+from LungReconLib.networks import optimisers
 
 _REPORTS = 40
 
@@ -57,7 +57,7 @@ def seed_torch(seed: int) -> None:
 
 def optimise(
     network: nn.Module,
-    optimiser: AdamW | Muon,
+    optimiser: list[torch.optim.Optimizer],
     losses: Callable[[], dict[str, Tensor]],
     weights: Mapping[str, float],
     steps: int,
@@ -72,7 +72,8 @@ def optimise(
     for step in range(1, steps + 1):
         terms = losses()
         rate = learning_rate * min(10 * step / steps, 1, 2 * (1 - step / steps) + 0.01)  # up, level, down
-        optimiser.descend(torch.stack([weights[name] * term for name, term in terms.items()]).sum(), rate)
+        torch.stack([weights[name] * term for name, term in terms.items()]).sum().backward()
+        optimisers.step(optimiser, rate)
         recent.append(torch.stack(list(terms.values())).detach())
         if len(recent) >= steps // _REPORTS or step == steps:
             means = dict(zip(terms, torch.stack(recent).mean(dim=0).tolist()))

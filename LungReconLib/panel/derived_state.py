@@ -3,16 +3,19 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from LungReconLib.client.jobs import Request, Work
+from LungReconLib.client import remote
+from LungReconLib.client.jobs import Work
+from LungReconLib.client.remote import ask
 from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import replacing
+from LungReconLib.core.messages import Drawing, LungSource, SessionSource, Shape
 from LungReconLib.core.roles import MARGIN, REGION
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.nodules import inputs_of
@@ -47,13 +50,8 @@ class DerivedState:
     def __init__(
         self, store: Store, status: Status, display: Display, workspace: Callable[[], Path], changed: Callable[[], None]
     ) -> None:
-        self.store, self.status, self.display, self._workspace, self._changed = (
-            store,
-            status,
-            display,
-            workspace,
-            changed,
-        )
+        self.store, self.status, self.display = store, status, display
+        self._workspace, self._changed = workspace, changed
         self.edits = 0  # counts the events that may have changed the segments
         self._exported: tuple[list[Any], Path, dict[str, str]] | None = None
 
@@ -73,7 +71,17 @@ class DerivedState:
                 aside.write_bytes(content)
         return path
 
-    def check_segments(self) -> Work:
+    def patient_file(self) -> Path:
+        return self.stored_file("patient", self.store.state.trained["key"])
+
+    def outlined_file(self) -> Path | None:
+        key = self.store.state.outlined.get("key")
+        return self.stored_file("outlined frames", key) if key else None
+
+    def session_source(self) -> SessionSource:
+        return SessionSource(self.status.session_key, self.patient_file(), self.outlined_file(), self.status.optics)
+
+    def check_segments(self) -> Work[None]:
         self.store.check_version()
         while self.status.unchecked:
             edits = self.edits
@@ -87,17 +95,13 @@ class DerivedState:
                 state.anatomy, self.status.unchecked = next(known, fingerprint), False
                 self._changed()
 
-    def _export(self) -> Generator[Request | None, Any, tuple[Path, dict[str, str]]]:
+    def _export(self) -> Work[tuple[Path, dict[str, str]]]:
         anatomy = self.store.state.anatomy
         if self._exported is None or self._exported[0] != anatomy:
             if self._exported:
                 shutil.rmtree(self._exported[1])
-            self._exported, inputs, folder, edits = (
-                None,
-                inputs_of(self.store),
-                self.new_folder() / "segments",
-                self.edits,
-            )
+            self._exported, edits = None, self.edits
+            inputs, folder = inputs_of(self.store), self.new_folder() / "segments"
             yield from inputs.export(folder)
             if edits != self.edits:
                 yield from self.check_segments()
@@ -105,40 +109,38 @@ class DerivedState:
             self._exported = (anatomy, folder, inputs.titles)
         return self._exported[1:]
 
-    def lung_files(self) -> Generator[Request | None, Any, dict[str, Any]]:
-        """What the worker makes its plan from."""
+    def lung(self) -> Work[LungSource]:
         folder, titles = yield from self._export()
-        state = self.store.state
-        files: dict[str, Any] = {"segmentations": [folder], "side": self.status.side, "titles": titles}
-        if state.model:
-            files["model"] = self.stored_file("model", state.model["digest"])
-        if state.cone_beam:
-            files["cbct"] = self.stored_file("cone beam", state.cone_beam["key"] + ".zip")
-            files["aligned"] = state.cone_beam["aligned"]
-        return files
+        state, side = self.store.state, self.status.side
+        if self.status.opened:
+            return LungSource(folder, side, titles, opened=self.stored_file("patient", state.opened["key"]))
+        model = self.stored_file("model", state.model["digest"]) if state.model else None
+        scan = self.stored_file("cone beam", state.cone_beam["key"] + ".zip") if state.cone_beam else None
+        return LungSource(folder, side, titles, model, scan, state.cone_beam.get("aligned", False))
 
-    def overlays_patient(self) -> Path | None:
-        """The trained patient whose estimate the overlay is."""
-        key = self.store.state.overlay.get("patient")
-        return self.stored_file("patient", key) if key else None
+    def drawing(self, patient_key: str | None) -> Work[Drawing]:
+        """For estimates of this trained patient."""
+        lung, models = (yield from self.lung()), self.display.models
+        hidden = (models.structure(x) for x in models.nodes() if not x.GetDisplayNode().GetVisibility())
+        patient = self.stored_file("patient", patient_key) if patient_key else None
+        margins_mm = self.store.state.margins.get("mm", {})
+        return Drawing(lung, patient, self.status.label, margins_mm, [[x.role, x.name] for x in hidden])
 
-    def shape_overlay(self) -> Work:
+    def _shape_overlay(self) -> Work[None]:
         """Gives every model its place under the estimate, if there is one of this anatomy."""
         overlay = self.store.state.overlay
-        if overlay.get("plan") != self.status.plan_key or "refusal" in overlay:
-            return
-        arguments = {"lung": (yield from self.lung_files()), "patient": self.overlays_patient()}
-        margins_mm = self.store.state.margins["mm"]
-        found = yield Request("shape", {**arguments, "estimate": estimate_in(overlay), "margins_mm": margins_mm})
-        yield from self.take_shape(found)
+        if overlay.get("plan") == self.status.plan_key and "refusal" not in overlay:
+            drawing = yield from self.drawing(overlay["patient"])
+            yield from self.take_shape((yield from ask(remote.lung.shape, drawing, estimate_in(overlay))))
 
-    def take_shape(self, found: dict[str, Any]) -> Work:
+    def take_shape(self, shape: Shape) -> Work[None]:
         overlay, models = self.store.state.overlay, self.display.models
-        yield from models.set_estimated(found["moves"])
-        yield from models.replace(REGION, found["ellipsoids"])
-        overlay["regions"] = found["regions"]
+        if shape.moves:
+            yield from models.set_estimated(shape.moves)
+            yield from models.replace(REGION, shape.ellipsoids)
+        overlay["regions"] = {name: [x.centre.tolist(), x.covariance.tolist()] for name, x in shape.regions.items()}
 
-    def everything(self) -> Work:
+    def everything(self) -> Work[None]:
         """Errors in the user's data are kept in the state, where the steps that they block show them."""
         status, state = self.status, self.store.state
         yield from self.check_segments()
@@ -146,49 +148,43 @@ class DerivedState:
             return
         if state.found.get("for") != status.reading_key:
             folder, titles = yield from self._export()
-            key, arguments = (
-                status.reading_key,
-                {"segmentations": [folder], "side": state.side or None, "titles": titles},
-            )
+            key = status.reading_key
             try:
-                state.found = {"for": key, **(yield Request("inspect", arguments))}
+                state.found = {"for": key, **(yield from ask(remote.files.inspect, folder, state.side or None, titles))}
             except InputError as error:
                 state.found = {"for": key, "error": in_panel_words(str(error))}
             self._changed()
         failed = state.plan.get("for") == status.plan_key and "error" in state.plan
-        if (
-            not (status.why_no_lung() or status.planned or failed)
-            and state.model.get("side", status.side) == status.side
-        ):
+        if not (status.why_no_lung() or status.planned or failed or status.other_sides_model):
             yield from self._plan()
         if status.planned and not self.margins_current():
-            lung = yield from self.lung_files()
+            lung = yield from self.lung()
             key, margins_mm = self._margins_key(), self.display.margins_mm()
-            margins = yield Request("margins", {"lung": lung, "margins_mm": margins_mm})
+            margins = yield from ask(remote.lung.margins, lung, margins_mm)
             state.margins = {"mm": margins_mm}
             yield from self.display.models.replace(MARGIN, margins)
-            yield from self.shape_overlay()
+            yield from self._shape_overlay()
             state.margins |= {"for": key, "count": len(self.store.nodes(MARGIN))}
             self._changed()
         if status.unchecked:
             yield from self.everything()
 
-    def _plan(self) -> Work:
-        state, lung = self.store.state, (yield from self.lung_files())
+    def _plan(self) -> Work[None]:
+        state, lung = self.store.state, (yield from self.lung())
         key, first = self.status.plan_key, not self.store.nodes("structure")
         try:
-            plan = yield Request("plan", {"lung": lung})
+            plan = yield from ask(remote.lung.plan, lung)
         except InputError as error:
             state.plan = {"for": key, "error": in_panel_words(str(error))}
         else:
             state.plan, state.margins = {}, {}
             state.overlay.pop("regions", None)  # the new models have yet to take the estimate's shape
-            yield from self.display.models.replace("structure", plan["structures"])
-            state.plan = {"for": key, "count": len(plan["structures"]), "view": plan["view"].to_json()}
+            yield from self.display.models.replace("structure", plan.structures)
+            state.plan = {"for": key, "count": len(plan.structures), "view": plan.view.to_json()}
             other_side = state.view.get("side") != self.status.side
             state.more_views = [] if other_side else state.more_views
             if other_side or not state.view.get("own") or self.store.get("view") is None:
-                self.set_view(plan["view"], own=False)
+                self.set_view(plan.view, own=False)
             if first or other_side:
                 self.display.face_lung()
             if first:  # the inflated segments would hide the collapsed lung

@@ -72,13 +72,13 @@ def open_segment_editor(segmentation: Node, volume: Node) -> None:
     slicer.util.selectModule("SegmentEditor")
 
 
-def setting(name: str) -> str:
-    """Of this computer, whatever the scene."""
-    return str(slicer.app.userSettings().value(f"LungRecon/{name}") or "")
+def weights_folder() -> Path | None:
+    """Of the outlining models on this computer, whatever the scene."""
+    return Path(folder) if (folder := slicer.app.userSettings().value("LungRecon/Weights")) else None
 
 
-def set_setting(name: str, value: str) -> None:
-    slicer.app.userSettings().setValue(f"LungRecon/{name}", value)
+def set_weights_folder(folder: Path | None) -> None:
+    slicer.app.userSettings().setValue("LungRecon/Weights", str(folder.absolute()) if folder else "")
 
 
 def register_sample(name: str, load: Callable[[], None]) -> None:
@@ -124,13 +124,17 @@ def window_and_interactor(view: Node) -> tuple[Any, Any] | None:
     return (widget.threeDView().renderWindow(), widget.threeDView().interactor()) if widget else None
 
 
+def _or_any(kinds: str) -> str:
+    return f"{kinds};;All files (*)"
+
+
 def choose_file(title: str, kinds: str) -> Path | None:
-    name = qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", f"{kinds};;All files (*)")
+    name = qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", _or_any(kinds))
     return Path(name) if name else None
 
 
 def choose_files(title: str, kinds: str) -> list[Path]:
-    return [Path(name) for name in qt.QFileDialog.getOpenFileNames(slicer.util.mainWindow(), title, "", kinds)]
+    return [Path(name) for name in qt.QFileDialog.getOpenFileNames(slicer.util.mainWindow(), title, "", _or_any(kinds))]
 
 
 def choose_new_file(title: str, suggestion: str) -> Path | None:

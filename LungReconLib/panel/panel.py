@@ -139,7 +139,7 @@ def _time_left(seconds: float | None) -> str:
 
 def _load_sample() -> None:
     desktop.open_module()
-    Logic().load_sample(lambda job: None)
+    Logic().load_sample(callback=lambda job: None)
 
 
 @functools.cache

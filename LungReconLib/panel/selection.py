@@ -11,7 +11,7 @@ from LungReconLib.scene.segmentations import segments_of
 from LungReconLib.scene.store import State, Store
 
 _PATIENTS_FIELDS = (
-    *("label", "side", "clicked", "found", "cone_beam", "plan", "margins"),
+    *("label", "side", "clicked", "found", "cone_beam", "opened", "plan", "margins"),
     *("view", "more_views", "trained", "outline", "outlined", "overlay", "resecting", "sample"),
 )
 _PATIENTS_NODES = (

@@ -4,7 +4,7 @@ import functools
 import shutil
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import qt
 import slicer
 
 from LungReconLib.client import packages
-from LungReconLib.client.jobs import Job, Jobs
+from LungReconLib.client.jobs import Job, Jobs, Work
 from LungReconLib.client.worker import Worker
 from LungReconLib.panel import desktop, landmarks
 from LungReconLib.panel.derived_state import DerivedState
@@ -38,7 +38,7 @@ class Session:
         self.listeners: list[Callable[[], None]] = []
         self.progress_listeners: list[Callable[[], None]] = []
         self.outline, self.stream, self.panel_open = Outline(self.store), Stream(), False
-        self.on_clicks: Callable[[], None] | None = None
+        self.on_clicks: Callable[[], object] | None = None
         self._clicked = False
         self._folder: Path | None = None
         self._watches: dict[str, list[tuple[Any, int]]] = {}
@@ -65,6 +65,16 @@ class Session:
         if self._folder is None:
             self._folder = Path(tempfile.mkdtemp(prefix="LungRecon-", dir=desktop.temporary_folder()))
         return self._folder
+
+    def run(
+        self,
+        title: str,
+        work: Work[Any],
+        callback: Callable[[Job], None] | None = None,
+        stages: Mapping[str, float] | None = None,
+    ) -> Any:
+        job = self.jobs.add(Job(title, work, callback, stages or {}))
+        return job if callback else self.jobs.wait(job, desktop.process_events)
 
     def look_for_packages(self) -> None:
         self.status.missing_packages = packages.missing(REQUIREMENTS, desktop.own_packages_folder())

@@ -78,8 +78,21 @@ class Status:
         return key_of(self.store.state.anatomy, self.side)
 
     @property
-    def plan_key(self) -> str:
+    def collapse_key(self) -> str:
         return key_of(self.lung_key, self.store.state.model.get("digest"), self.store.state.cone_beam.get("key"))
+
+    @property
+    def opened(self) -> bool:
+        """Whether the collapse is that of a patient's file. It is until the anatomy, the model or the scan changes."""
+        return self.store.state.opened.get("for") == self.collapse_key
+
+    @property
+    def plan_key(self) -> str:
+        return self.store.state.opened["key"] if self.opened else self.collapse_key
+
+    @property
+    def other_sides_model(self) -> bool:
+        return self.store.state.model.get("side", self.side) != self.side and not self.opened
 
     @property
     def training_key(self) -> str:
@@ -88,6 +101,10 @@ class Status:
     @property
     def overlay_key(self) -> str:
         return key_of(self.plan_key, self.store.state.optics.get("optics"))
+
+    @property
+    def session_key(self) -> str:
+        return key_of(self.overlay_key, self.store.state.trained.get("key"), self.store.state.outlined.get("key"))
 
     @property
     def optics(self) -> Optics:
@@ -182,7 +199,7 @@ class Status:
         state = self.store.state
         if reason := self.why_no_lung():
             return reason
-        if state.model.get("side", self.side) != self.side:
+        if self.other_sides_model:
             return f"The model is of {state.model['side']} lungs. In step 2, take one of {self.side} lungs, or none."
         if self.planned:
             return None

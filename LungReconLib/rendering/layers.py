@@ -44,13 +44,13 @@ def painted(structures: Sequence[Structure], estimate: Estimate, pinhole: Scope)
     before = np.full(paint.shape[:2], np.inf, np.float32)  # the depth of the lobes, and then of the trees
     for roles, style in _STYLES.items():
         if not (chosen := [structure for structure in structures if structure.role in roles]):
-            before = np.full_like(before, np.inf) if style.fading else before
+            before = np.full_like(before, np.inf) if roles == TREES else before
             continue
         meshes = [structure.collapsed(estimate.coefficients) for structure in chosen]
         mesh = joined(meshes)
         mesh = mesh.moved_to(transformed(estimate.world_to_camera, mesh.vertices))
         window, camera = _window(mesh.vertices, pinhole)
-        raster = rasterize(mesh, np.eye(4), camera, len(mesh.triangles) if style.fading else None)
+        raster = rasterize(mesh, np.eye(4), camera, len(mesh.triangles) if roles == TREES else None)
         facing = _facing(mesh.vertices, summed_normals(mesh.vertices, mesh.triangles))
         owners = np.repeat(np.arange(len(meshes) + 1, dtype=np.int32), [*(len(x.triangles) for x in meshes), 1])
         nearest = cv2.erode(raster.depth, np.ones((7, 7), np.uint8)) if style.solid else raster.depth

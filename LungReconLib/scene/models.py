@@ -3,7 +3,7 @@
 So a slider is one numpy product, and a saved scene shows its overlay without a worker.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -107,13 +107,12 @@ class Models:
         display.SetVisibility3D(False)
         node.AddAndObserveDisplayNodeID(display.GetID())
 
-    def set_estimated(self, moves: Sequence[tuple[str, str, Array]]) -> Generator[None, None, None]:
+    def set_estimated(self, moves: Mapping[str, Mapping[str, Array]]) -> Generator[None, None, None]:
         """Each model's displacement under an estimate, by its role and name."""
-        by_name = {(role, name): move for role, name, move in moves}
         for node in self._store.nodes("structure") + self._store.nodes(MARGIN):
             structure, data = self.structure(node), node.GetPolyData()
             assert structure.estimated is not None
-            structure.estimated[:] = by_name[structure.role, structure.name]
+            structure.estimated[:] = moves[structure.role][structure.name]
             vtk_to_numpy(data.GetPointData().GetArray(_MODES))[:, -3:] = structure.estimated
             data.Modified()
             self._coefficients = None

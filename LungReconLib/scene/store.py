@@ -13,7 +13,7 @@ from LungReconLib.scene.nodes import Node
 
 MODULE = "LungRecon"
 OWNED = "LungRecon.Owned"  # an attribute of the nodes that the module makes for itself
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 Content = dict[str, Any]
 
@@ -33,6 +33,7 @@ class State:
     cohort: str = ""
     model: Content = field(default_factory=dict)
     cone_beam: Content = field(default_factory=dict)  # this patient's own
+    opened: Content = field(default_factory=dict)  # if the anatomy and the collapse are those of a trained patient
     plan: Content = field(default_factory=dict)
     margins: Content = field(default_factory=dict)
     coefficients: list[float] = field(default_factory=lambda: [1.0])
@@ -73,7 +74,7 @@ class Store:
     def load(self) -> None:
         content = json.loads(self.node.GetParameter("State") or "{}") if self.node else {}
         self._newer = content.get("version", STATE_VERSION) > STATE_VERSION
-        self.state = State() if self._newer else State(**content)
+        self.state = State() if self._newer else State(**content | {"version": STATE_VERSION})
 
     def check_version(self) -> None:
         if self._newer:

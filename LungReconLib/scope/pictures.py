@@ -12,6 +12,7 @@ from PIL import Image, ImageFile, ImageOps, PngImagePlugin
 
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import replacing, visible
+from LungReconLib.core.formats import PICTURES
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import from_file_name
 from LungReconLib.core.pixels import eight_bit
@@ -19,14 +20,13 @@ from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.scope.calibration import MAX_PIXELS
 from LungReconLib.scope.field import lit_part
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp")
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURE, _AUTOMATIC = "LungRecon", "LungRecon automatic"
 _MASK_VALUES = (WALL, *LOBE_LABELS.values(), IGNORED, OUTSIDE_FIELD)
 
 
 def is_picture(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.is_dir()
+    return path.suffix.lower()[1:] in PICTURES and not path.is_dir()
 
 
 def pictures_in(path: Path) -> dict[str, Path]:

@@ -13,18 +13,18 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.errors import InputError, reading
+from LungReconLib.core.formats import VIDEOS
 from LungReconLib.core.geometry import Array
 from LungReconLib.scope.calibration import MAX_PIXELS
 
 MOST_FRAMES = 999_999  # six digits: eleven hours at 25 a second
-_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".mkv")
 # Playlists are left out: FFmpeg would fetch whatever they name.
 _OPTIONS = {"format_whitelist": "mov,avi,mpegts,mpeg,matroska", "protocol_whitelist": "file"}
 _CHECKED_FRAMES = 16
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and not path.is_dir()
+    return path.suffix.lower()[1:] in VIDEOS and not path.is_dir()
 
 
 def frame_name(index: int) -> str:

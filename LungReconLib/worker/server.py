@@ -1,35 +1,43 @@
 """The worker process.
 
-Each line on standard input names a request's file in the worker's folder. Replies are ASCII JSON lines appended to a
-file there, so no pipe can fill up. The worker ends at once when its standard input closes, as when Slicer dies.
+Each line on standard input names a request's file in the folder where the worker runs. Replies are ASCII JSON lines
+appended to a file there, so no pipe can fill up. It ends at once when its standard input closes, as when Slicer dies.
 """
 
 import gc
 import json
 import logging
 import os
+import pkgutil
 import queue
 import threading
 import traceback
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from LungReconLib.core.errors import InputError, system_fault
-from LungReconLib.core.messages import REPLIES, take_message, write_message
-from LungReconLib.worker.steps import Steps
+from LungReconLib.core.message_files import REPLIES, take_message, write_message
+from LungReconLib.core.progress import Step
 
 
-class _Replies(logging.Handler):
-    def __init__(self, folder: Path) -> None:
-        super().__init__()
-        self._file = (folder / REPLIES).open("ab", buffering=0)
+@cache
+def _replies() -> BinaryIO:
+    return Path(REPLIES).open("ab", buffering=0)
 
-    def send(self, **content: Any) -> None:
-        self._file.write(json.dumps(content).encode() + b"\n")
 
+def _send(**content: Any) -> None:
+    _replies().write(json.dumps(content).encode() + b"\n")
+
+
+def progress(step: Step) -> None:
+    _send(progress=asdict(step))
+
+
+class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        self.send(notice=record.getMessage())
+        _send(notice=record.getMessage())
 
 
 def _requests() -> "queue.Queue[str]":
@@ -46,20 +54,26 @@ def _requests() -> "queue.Queue[str]":
     return requests
 
 
-def serve(folder_name: str) -> None:
-    folder = Path(folder_name)
+def answer(path: Path) -> None:
+    """The result takes the request's file."""
+    log, notices = logging.getLogger("LungReconLib"), _Notices()
+    log.addHandler(notices)
+    try:
+        step, arguments, keywords = take_message(path)
+        write_message(path, pkgutil.resolve_name(f"LungReconLib.worker.{step}")(*arguments, **keywords))
+        _send(result=path.name)
+    except InputError as error:
+        _send(refusal=str(error))
+    except (OSError, MemoryError) as error:
+        _send(refusal=system_fault(error))
+    except Exception:
+        _send(failure=traceback.format_exc())
+    finally:
+        log.removeHandler(notices)
+
+
+def serve() -> None:
     gc.set_threshold(100_000)  # importing torch makes a million lasting objects
-    requests, replies = _requests(), _Replies(folder)
-    logging.getLogger("LungReconLib").addHandler(replies)
-    steps = Steps(lambda step: replies.send(progress=asdict(step)))
+    requests = _requests()
     while True:
-        path = folder / requests.get()
-        try:
-            write_message(path, steps.run(**take_message(path)))
-            replies.send(result=path.name)
-        except InputError as error:
-            replies.send(refusal=str(error))
-        except (OSError, MemoryError) as error:
-            replies.send(refusal=system_fault(error))
-        except Exception:
-            replies.send(failure=traceback.format_exc())
+        answer(Path(requests.get()))

@@ -179,7 +179,8 @@ def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
     assert radii[1] > radii[0]
 
 
-def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch):
+def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch, plans_are_made_once):
+    monkeypatch.setattr("LungReconLib.api.training.plan_for", plans_are_made_once)
     calibrated, regressor = preparation._calibrated, preparation.train_pose_regressor
     monkeypatch.setattr(
         preparation, "train_pose_regressor", lambda near, far, steps, *rest: regressor(near, far, 60, *rest)

@@ -1,40 +1,18 @@
 """The product as a user gets it: built into a wheel, and run from outside the checkout."""
 
 import json
-import os
-import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 from PIL import Image
 
-ROOT = Path(__file__).parents[2]
 
-
-def test_the_wheel_runs_the_demo_without_a_display(tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "lungrecon-demo", "*.egg-info", "__pycache__")
-    )
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True)
-    (wheel,) = tmp_path.glob("lungrecon-*.whl")
-    assert {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name} == {
-        "LungReconLib"
-    }
-    subprocess.run([*pip, "install", "--no-deps", "--target", site, wheel], check=True)
-
-    environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"PYTHONPATH": str(site)}
-    done = subprocess.run(
-        [site / "bin/lungrecon", "demo", "--pictures", "1500"],
-        cwd=tmp_path,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+def test_the_wheel_runs_the_demo_without_a_display(demo):
+    tmp_path, done = demo
+    (wheel,), site = tmp_path.glob("lungrecon-*.whl"), tmp_path / "site"
+    packages = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist() if "dist-info" not in name}
+    assert packages == {"LungReconLib"}
     assert list(site.rglob("raster*.nbi")), "the installed copy ran, and cached its kernels"
     assert "ERR|" not in done.stderr and "WARN|" not in done.stderr
     output = tmp_path / "lungrecon-demo"

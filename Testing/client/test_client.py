@@ -5,7 +5,7 @@ import numpy as np
 
 from LungReconLib.client import packages
 from LungReconLib.core.estimate import Estimate
-from LungReconLib.core.messages import take_message, write_message
+from LungReconLib.core.message_files import take_message, write_message
 
 REQUIREMENTS = Path(__file__).parents[2] / "Resources/requirements.txt"
 

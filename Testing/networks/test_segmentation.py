@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from LungReconLib.api.pretraining import pretrain
 from LungReconLib.core.errors import InputError
-from LungReconLib.networks import pretraining
+from LungReconLib.networks import optimisers, pretraining
 from LungReconLib.networks.backbone import MobileNetV4
-from LungReconLib.networks.optimisers import Muon
 from LungReconLib.networks.pose_regressor import PoseRegressor
 from LungReconLib.networks.prediction import SHIPPED, shipped_predictor
 from LungReconLib.networks.pretrained import BACKBONE, backbone_weights, download
@@ -84,7 +83,8 @@ def test_training_keeps_every_tensor_on_its_device(pictures):
     batch = TrainingSet.of(pictures[:2]).to(device).drawn(4).mirrored().shrunk(224, 160).recoloured()
     network = SegmentationNetwork().to(device)
     total = sum(segmentation_losses(network(*batch[:3]), batch).values())
-    Muon(network.decoder, fused=False, dtype=torch.float32).descend(total, 1e-3)
+    total.backward()
+    optimisers.step(optimisers.muon(network.decoder, fused=False, dtype=torch.float32), 1e-3)
     assert total.device == PoseRegressor(2).to(device)(torch.zeros(4, 4, 32, 32, device=device))[3].device == device
 
 

@@ -1,20 +1,44 @@
-"""The real module in the stand-in desktop, with real workers."""
+"""The real module in the stand-in desktop, with a worker in the same process unless a test asks for real ones."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from support.desktop import Desktop
+from support.inline_worker import InlineWorker
 from support.pythonqt import FileDialog
+
+from LungReconLib.api import training
+from LungReconLib.api.patient import load_patient
+from LungReconLib.client.worker import Worker
 
 
 @pytest.fixture(scope="session")
 def desktop(tmp_path_factory):
     desktop = Desktop(tmp_path_factory.mktemp("Slicer é"))
     desktop.module = desktop.load_module(Path(__file__).parents[2] / "LungRecon/LungRecon.py")
-    yield desktop
+    with patch("LungReconLib.panel.session.Worker", InlineWorker):
+        yield desktop
     desktop.emit("aboutToQuit()")
+
+
+@pytest.fixture
+def real_workers(desktop, monkeypatch):
+    monkeypatch.setattr("LungReconLib.panel.session.Worker", Worker)
+
+
+@pytest.fixture(scope="session")
+def trainings(demo):
+    """The demo has trained on this phantom and view. Its networks stand in for each training, which is listed here."""
+    estimator, asked = load_patient(demo[0] / "lungrecon-demo/phantom.patient").estimator, []
+
+    def by_default(plan, views, examples, settings, progress):
+        asked.append((views, examples, settings))
+        return estimator, {"Pose network": [{"step": 1, "pose and shape": 1.0}]}
+
+    with patch.object(training, "_by_default", by_default):
+        yield asked
 
 
 @pytest.fixture
@@ -70,17 +94,6 @@ def open_panel(desktop, logic):
         user.widget.parent.hide()
 
 
-@pytest.fixture
-def train_with(monkeypatch):
-    """For tests that press the button or run the manual's example, which leave the amount of work as it is."""
-    from LungReconLib.panel.steps.preparation import Steps
-
-    train = Steps.train
-    return lambda **changes: monkeypatch.setattr(
-        Steps, "train", lambda self, examples, settings: train(self, examples, replace(settings, **changes))
-    )
-
-
 def plan(logic, case):
     logic.set_scope(case / "scope.yaml")
     logic.open_view(case / "view.json")
@@ -96,14 +109,14 @@ def planned(logic, case, model):
 
 
 @pytest.fixture(scope="session")
-def saved_scene(desktop, case, model, cohort, tmp_path_factory):
+def saved_scene(desktop, trainings, case, model, cohort, tmp_path_factory):
     """A trained patient with an estimate, and that estimate."""
     logic, path = desktop.module.LungReconLogic(), tmp_path_factory.mktemp("scene") / "case.mrb"
     logic.open_model(model)
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
     logic.add_nodule("S6 <b>$1|2$", [85, -50, -40], diameter_mm=8, margin_mm=10)
     plan(logic, case)
-    logic.train(cohort, "narrow", pictures=1500)
+    logic.train(cohort, "narrow")
     result = logic.estimate(case / "frames/001.jpg")
     logic.show_overlay()
     logic.store.state.section = 4

@@ -11,7 +11,6 @@ from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import affine, transformed
-from LungReconLib.core.settings import Settings
 from LungReconLib.scope.calibration import read_view
 
 
@@ -250,15 +249,15 @@ def test_without_a_cohort_the_collapse_is_simulated_and_an_own_scan_centres_it(
     assert miss() == pytest.approx(simulated)
 
 
-def test_kept_views_go_to_the_training(planned, open_panel, views):
+def test_kept_views_go_to_the_training(planned, open_panel, views, trainings):
     user = open_panel()
     user.press("header3")
     user.press("keepViewButton")
     planned.open_view(views[1])
     planned.confirm_view()
     assert user.states()[2] == "✓ confirmed, with 1 kept"
-    request = next(x for x in planned._steps.train(None, Settings()) if x and x.step == "train")
-    assert [view.position for view in request.arguments["views"]] == pytest.approx(
+    planned.train()
+    assert [view.position for view in trainings[-1][0]] == pytest.approx(
         np.array([read_view(path).position for path in views])
     )
     key = planned.status.training_key

@@ -9,6 +9,8 @@ from LungReconLib.client import packages
 from LungReconLib.client.jobs import Cancelled
 from LungReconLib.client.worker import Worker, WorkerError
 
+pytestmark = pytest.mark.usefixtures("real_workers")
+
 
 def workers():
     return [x for x in psutil.Process().children(recursive=True) if x.status() != psutil.STATUS_ZOMBIE]
@@ -34,12 +36,15 @@ def launcher(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def training(launcher, planned, open_panel, desktop):
+def training(launcher, logic, case, open_panel, desktop):
+    logic.set_patient(case / "ct.seg.nrrd")
+    logic.set_scope(70)
+    logic.confirm_view()
     user = open_panel()
     user.press("header4")
     user.press("trainButton", wait=False)
     desktop.run_until(lambda: "Simulating" in user.ui.progressLabel.text)
-    process = psutil.Process(planned.session.jobs.asked[0].process.pid)
+    process = psutil.Process(logic.session.jobs.asked[0].process.pid)
     user.processes = [process, *process.children()]
     assert len(user.processes) == 2
     return user
@@ -52,20 +57,26 @@ def test_cancel_ends_the_whole_process_tree(training, desktop):
     assert training.ui.trainButton.enabled
 
 
-def test_a_worker_that_dies_gives_a_message_and_the_next_run_works(training, planned):
+def test_a_worker_that_dies_gives_a_message_and_the_next_run_works(training, logic, model, desktop):
     training.processes[1].kill()
     training.settle()
     assert "stopped unexpectedly" in training.message
-    planned.train(pictures=200, method="paper")
+    logic.open_model(model)
+    logic.train(pictures=1000, method="paper", callback=lambda job: None)
+    desktop.run_until(lambda: "Training the CNN, about" in training.ui.progressLabel.text)
+    assert 40 < training.ui.progressBar.value < 100 and not training.ui.trainButton.enabled
+    plot = desktop.scene.GetSingletonNode("LungReconPlot", "vtkMRMLPlotViewNode")
+    assert plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() > 30
+    training.settle()
     assert training.states()[3] == "✓ trained, needs masks"
 
 
 def test_a_worker_may_die_in_any_step(logic, case, monkeypatch):
     steps, ask = ["for_slicer", "inspect", "plan", "margins"], Worker.ask
 
-    def ask_and_kill(worker, step, arguments):
-        ask(worker, step, arguments)
-        if steps[:1] == [step]:
+    def ask_and_kill(worker, step, *arguments):
+        ask(worker, step, *arguments)
+        if steps[:1] == [step.split(":")[1]]:
             worker.process.kill()
 
     monkeypatch.setattr(Worker, "ask", ask_and_kill)
@@ -90,7 +101,7 @@ def test_a_worker_ends_when_slicer_is_killed(launcher, desktop, tmp_path):
     code = (
         "import pathlib, time; from LungReconLib.client.worker import Worker;"
         f"worker = Worker('PythonSlicer', pathlib.Path({str(tmp_path)!r}));"
-        "worker.ask('sample', dict(folder=worker.folder))\n"
+        "worker.ask('long_jobs:sample', [worker.folder], {})\n"
         "while not worker.replies(): time.sleep(0.01)\n"
         "print(flush=True); time.sleep(60)"
     )

@@ -1,18 +1,19 @@
 import json
+import unittest
 
 import numpy as np
 import pytest
 import slicer
 from PIL import Image
 
+from LungReconLib.api.patient import load_patient
 from LungReconLib.core.geometry import transformed
 from LungReconLib.scope.calibration import read_view
 
 
 def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
-    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon, train_with
+    open_panel, desktop, case, cohort, phantom, tmp_path, lungrecon, trainings
 ):
-    train_with(pictures=1500)
     user, scene = open_panel(), desktop.scene
     ui, logic = user.ui, user.panel.logic
     assert not ui.patientNextButton.enabled
@@ -62,12 +63,10 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
 
     user.press("examplesButton", cohort)
     user.choose(ui.rangeCombo, ui.rangeCombo.itemText(1))
-    user.press("trainButton", wait=False)
-    desktop.run_until(lambda: "Fine-tuning the segmentation network, about" in ui.progressLabel.text)
-    assert 40 < ui.progressBar.value < 100
-    assert plot.GetPlotChartNode().GetNthPlotSeriesNode(0).GetTableNode().GetNumberOfRows() > 30
-    assert not ui.trainButton.enabled
-    user.settle()
+    user.press("trainButton")
+    (trained_view,), examples, settings = trainings[-1]
+    assert trained_view.position == pytest.approx(view.position)
+    assert (len(examples), settings.camera_range) == (15, "narrow")
 
     user.press("loadFrameButton", case / "frames/002.jpg")
     user.press("estimateButton")
@@ -123,9 +122,8 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
 
 
 def test_the_console_example_in_the_docs_runs(
-    logic, desktop, case, cohort, model, tmp_path, monkeypatch, request, train_with
+    logic, desktop, case, cohort, model, tmp_path, monkeypatch, request, trainings
 ):
-    train_with(pictures=2000, method="paper")
     for name, target in {
         "cohort": cohort,
         "right.model": model,
@@ -136,5 +134,36 @@ def test_the_console_example_in_the_docs_runs(
     example = (request.config.rootpath / "docs/console.md").read_text().split("```python\n")[1].split("```")[0]
     names = {}
     exec(example, names)
-    assert names["result"]["status"] == "ok"
+    assert names["result"]["status"] == "ok" and names["result"]["covariances"]
     assert len(list(tmp_path.glob("results/*/overlay.png"))) == 1
+
+
+def test_the_modules_self_test_passes(logic, desktop, trainings):
+    tests = unittest.defaultTestLoader.loadTestsFromTestCase(desktop.module.LungReconTest)
+    result = unittest.TextTestRunner().run(tests)
+    assert result.testsRun == 1 and result.wasSuccessful()
+
+
+def test_a_patient_of_the_command_line_opens_and_its_view_is_saved(open_panel, desktop, demo, case, tmp_path):
+    path, user = demo[0] / "lungrecon-demo/phantom.patient", open_panel()
+    user.press("openPatientButton", path)
+    assert user.states()[:4] == ["✓ Phantom, right lung", "✓ as trained", "✓ confirmed", "✓ trained"]
+    logic, patient = user.panel.logic, load_patient(path)
+    wanted = patient.session().estimate(case / "frames/002.jpg")
+    assert logic.estimate(case / "frames/002.jpg")["points"]["tumor"] == pytest.approx(wanted.points["tumor"], abs=0.2)
+    assert logic.store.state.found["structures"].keys() == patient.meshes.keys()
+    assert len(logic.store.nodes("margin")) == 1
+
+    user.press("header3")
+    user.press("saveViewButton", tmp_path / "view.json")
+    assert read_view(tmp_path / "view.json").position == pytest.approx(patient.estimator.views[0].position, abs=0.01)
+    assert desktop.scene.WriteToMRB(str(tmp_path / "a.mrb")) and desktop.scene.ReadFromMRB(
+        str(tmp_path / "a.mrb"), True
+    )
+    user.settle()
+    assert logic.estimate(case / "frames/002.jpg")["points"]["tumor"] == pytest.approx(wanted.points["tumor"], abs=0.2)
+
+    logic.add_nodule("second", [85, -50, -40], diameter_mm=8)
+    logic.wait()
+    assert user.states()[1] == "✓ simulated" and not logic.status.trained
+    assert len(logic.session.display.models.nodes("tumor")) == 2

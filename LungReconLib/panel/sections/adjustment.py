@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.logic.overlay import ADJUSTMENT_LIMITS
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.status import ADJUSTMENTS
+from LungReconLib.panel.steps.overlay import ADJUSTMENT_LIMITS
 from LungReconLib.panel.widgets import Rows, Widget
 
 # The title, the slider's ticks per unit, and how its value reads.
@@ -30,7 +30,7 @@ class AdjustmentSection(Section):
         self._dragging = False
         self.on_click(ui.undoButton, logic.undo)
         self.on_click(ui.resetButton, lambda: logic.adjust(False, **dict.fromkeys(ADJUSTMENTS, 0.0)))
-        self.on_click(ui.byHandButton, lambda: logic.align_by_hand(None, self.then()))
+        self.on_click(ui.byHandButton, lambda: logic.align_by_hand(callback=self.then()))
         self.on_click(ui.keepButton, self._keep)
 
     def _row(self, name: str) -> list[Widget]:
@@ -50,7 +50,7 @@ class AdjustmentSection(Section):
 
     def _keep(self) -> None:
         if folder := desktop.choose_folder("Folder of examples"):
-            self.logic.keep_example(folder, self.then(self._kept))
+            self.logic.keep_example(folder, callback=self.then(self._kept))
 
     def _kept(self, path: Path) -> None:
         self.host.say(f"Kept as {path}. It counts from the next training with that folder.")

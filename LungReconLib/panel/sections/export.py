@@ -17,7 +17,7 @@ class ExportSection(Section):
 
     def _export(self) -> None:
         if folder := desktop.choose_folder("Export into"):
-            self.logic.export(folder, self.then(lambda path: self.host.say(f"Exported to {path}")))
+            self.logic.export(folder, callback=self.then(lambda path: self.host.say(f"Exported to {path}")))
 
     def _save(self, suggestion: str, save: Callable[[Path, bool], None]) -> None:
         if path := desktop.choose_new_file("Save as", suggestion):

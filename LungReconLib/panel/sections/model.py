@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.logic.planning import MOST_COLLAPSE
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.steps.collapse import MOST_COLLAPSE
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.layouts import MODEL_LAYOUT, show_charts
 from LungReconLib.scene.nodes import Node
@@ -19,9 +19,9 @@ class ModelSection(Section):
         self.pairs: list[tuple[Node, Node, bool]] = []
         self.on_click(ui.openModelButton, self._open)
         self.on_click(ui.chooseCohortButton, self._choose_cohort)
-        self.on_click(ui.buildButton, lambda: logic.build_model(self.store.state.cohort, None, self.then()))
+        self.on_click(ui.buildButton, lambda: logic.build_model(self.store.state.cohort, callback=self.then()))
         self.on_click(ui.addPairButton, self._add_pair)
-        self.on_click(ui.buildPairsButton, lambda: logic.build_model(self.pairs, None, self.then()))
+        self.on_click(ui.buildPairsButton, lambda: logic.build_model(self.pairs, callback=self.then()))
         self.on_click(ui.noModelButton, logic.use_no_model)
         self.on_click(ui.evaluateButton, self._evaluate)
         self.on_click(ui.coneBeamButton, self._use_cone_beam)
@@ -43,7 +43,7 @@ class ModelSection(Section):
 
     def _open(self) -> None:
         if path := desktop.choose_file("Collapse model", "Models (*.model)"):
-            self.logic.open_model(path, self.then())
+            self.logic.open_model(path, callback=self.then())
 
     def _choose_cohort(self) -> None:
         if folder := desktop.choose_folder("Cohort: a folder per patient, with ct.* and cbct.*"):
@@ -63,7 +63,9 @@ class ModelSection(Section):
 
     def _use_cone_beam(self) -> None:
         ui = self.ui
-        self.logic.set_cone_beam(self.chosen_node(ui.coneBeamCombo), ui.coneBeamAlignedCheck.isChecked(), self.then())
+        self.logic.set_cone_beam(
+            self.chosen_node(ui.coneBeamCombo), ui.coneBeamAlignedCheck.isChecked(), callback=self.then()
+        )
 
     def _add_pair(self) -> None:
         ct, cbct = self.chosen_node(self.ui.pairCtCombo), self.chosen_node(self.ui.pairCbctCombo)
@@ -79,6 +81,8 @@ class ModelSection(Section):
 
     def summary(self) -> tuple[bool, str]:
         model = self.store.state.model
+        if self.status.opened:
+            return True, "as trained"
         if model and self.status.side and model["side"] != self.status.side:
             return False, f"is of {model['side']} lungs"
         scan = ", own scan" if self.store.state.cone_beam else ""
@@ -98,7 +102,10 @@ class ModelSection(Section):
         model = state.model
         basis = f"{model['name']}, from {model['pairs']} pairs, with" if model else "no cohort, only"
         scan = f" Centred on {state.cone_beam['name']}." if state.cone_beam else ""
-        ui.modelLabel.setText(f"In use: {basis} this lung's simulated mechanics.{scan}")
+        used = (
+            f"the collapse of {state.opened['name']}" if status.opened else f"{basis} this lung's simulated mechanics"
+        )
+        ui.modelLabel.setText(f"In use: {used}.{scan}")
         ui.noModelButton.setVisible(bool(model))
         self.offer(ui.noModelButton, None)
         self._update_cone_beam()

@@ -21,7 +21,7 @@ class OutlineTab(Section):
         self.on_click(ui.findLungButton, self._find_lung)
         self.on_click(ui.asBeforeButton, self._as_before)
         self.on_click(ui.editOutlineButton, logic.edit_outline)
-        self.on_click(ui.learnButton, lambda: logic.learn_from_outline(self.then()))
+        self.on_click(ui.learnButton, lambda: logic.learn_from_outline(callback=self.then()))
         self.on_click(ui.forgetButton, logic.forget_outlines)
         self.on_click(ui.keepOutlineButton, self._keep)
         self.on_click(ui.weightsButton, self._choose_weights)
@@ -32,7 +32,7 @@ class OutlineTab(Section):
     def _click(self, role: str) -> None:
         self.logic.place_clicks(role)
         if not self.session.jobs.busy:
-            self.logic.prepare_clicks(self.then())
+            self.logic.prepare_clicks(callback=self.then())
 
     def _find_lung(self) -> None:
         self.logic.show_frame()
@@ -44,14 +44,16 @@ class OutlineTab(Section):
 
     def _keep(self) -> None:
         if folder := desktop.choose_folder("Folder of examples"):
-            self.logic.keep_outline(folder, self.then(self._kept))
+            self.logic.keep_outline(folder, callback=self.then(self._kept))
 
     def _kept(self, path: Path) -> None:
         self.host.say(f"Kept as {path}. Check that it shows no name.")
 
     def _choose_weights(self) -> None:
         if folder := desktop.choose_folder("Folder of the outlining models"):
-            self.logic.get_outlining_models(folder, self.then(lambda _: self.host.say("The models are there.")))
+            self.logic.get_outlining_models(
+                folder, callback=self.then(lambda _: self.host.say("The models are there."))
+            )
 
     def update(self) -> None:
         ui, status, state = self.ui, self.status, self.store.state

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from LungReconLib.core import formats
 from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.outline import LandmarksTab, OutlineTab
@@ -12,7 +13,7 @@ from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node, is_picture, stop_placing
 from LungReconLib.scene.outline import OUTLINE
 
-_PICTURES = "Pictures (*.png *.jpg *.jpeg *.bmp *.tif *.tiff *.webp)"
+_PICTURES = formats.dialog_filter("Pictures", *formats.PICTURES)
 
 
 class OverlaySection(Section):
@@ -26,7 +27,7 @@ class OverlaySection(Section):
         self.on_click(ui.loadFrameButton, self._load_frame)
         self.on_click(ui.loadMaskButton, self._choose_mask_file)
         self.on_click(
-            ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), self.then(self._estimated))
+            ui.estimateButton, lambda: self.logic.estimate(None, self._mask_path(), callback=self.then(self._estimated))
         )
         ui.frameCombo.currentIndexChanged.connect(
             self.guarded(lambda _: self.logic.choose_frame(self.chosen_node(ui.frameCombo)))
@@ -42,7 +43,7 @@ class OverlaySection(Section):
 
     def _load_frame(self) -> None:
         if path := desktop.choose_file("Frame", _PICTURES):
-            self.logic.load_frame(path, self.then())
+            self.logic.load_frame(path, callback=self.then())
 
     def _choose_mask_file(self) -> None:
         if path := desktop.choose_file("The frame's mask", "Masks (*.png)"):

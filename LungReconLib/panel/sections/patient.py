@@ -6,6 +6,7 @@ from typing import Any
 
 import qt
 
+from LungReconLib.core import formats
 from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES, role_title
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.nodules import LIMITS_MM, Nodule, nodules_of
@@ -15,7 +16,7 @@ from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
 
-_FILES = "Segmentations (*.nrrd *.nhdr *.nii *.gz *.mha *.mhd *.stl *.obj *.ply *.vtk);;All files (*)"
+_FILES = formats.dialog_filter("Segmentations", *formats.LABEL_MAPS, *formats.MESHES)
 _ROLE_ITEMS = [
     ("not used", IGNORE),
     *(("whole lung" if role == "lung" else role_title(role), role) for role in ROLES),
@@ -35,7 +36,8 @@ class PatientSection(Section):
         self.on_click(
             ui.loadFolderButton, lambda: self._add([x] if (x := desktop.choose_folder("Folder of masks")) else [])
         )
-        self.on_click(ui.loadSampleButton, lambda: logic.load_sample(self.then()))
+        self.on_click(ui.loadSampleButton, lambda: logic.load_sample(callback=self.then()))
+        self.on_click(ui.openPatientButton, self._open)
         self.on_click(ui.addNoduleButton, logic.place_nodule)
         self.on_click(ui.patientNextButton, lambda: self.host.open(1))
         ui.labelEdit.editingFinished.connect(lambda: logic.set_label(ui.labelEdit.property("text")))
@@ -54,9 +56,13 @@ class PatientSection(Section):
         if len(lungs) == 1 and not self.store.state.has_patient:
             self._choose(lungs[0], True)
 
+    def _open(self) -> None:
+        if path := desktop.choose_file("Trained patient", "Patients (*.patient)"):
+            self.logic.open_patient(path, callback=self.then(lambda _: self.host.open(4)))
+
     def _add(self, paths: Sequence[Any]) -> None:
         if paths:
-            self.logic.add_to_patient(paths, self.then())
+            self.logic.add_to_patient(paths, callback=self.then())
 
     def _choose(self, node: Node, chosen: bool) -> None:
         if chosen:
@@ -80,7 +86,7 @@ class PatientSection(Section):
         )
         ui.noSegmentationLabel.setVisible(not available)
         ui.patientDetails.setVisible(bool(chosen))
-        for button in (ui.loadFilesButton, ui.loadFolderButton, ui.loadSampleButton):
+        for button in (ui.loadFilesButton, ui.loadFolderButton, ui.loadSampleButton, ui.openPatientButton):
             self.offer(button, status.why_no_worker())
         if not ui.labelEdit.hasFocus():
             ui.labelEdit.setText(state.label)

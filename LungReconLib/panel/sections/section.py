@@ -6,13 +6,14 @@ from typing import Any, Protocol
 import qt
 
 from LungReconLib.client.jobs import Job
+from LungReconLib.core import formats
 from LungReconLib.panel.logic import Logic
 from LungReconLib.panel.widgets import Ui, Widget, chosen_data, show_text
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
 from LungReconLib.scene.nodes import Node, all_of
 from LungReconLib.scene.store import OWNED
 
-VIDEOS = "Videos (*.mp4 *.m4v *.mov *.avi *.ts *.mts *.m2ts *.mpg *.mpeg *.mkv)"
+VIDEOS = formats.dialog_filter("Videos", *formats.VIDEOS)
 
 
 class Host(Protocol):

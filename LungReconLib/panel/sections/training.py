@@ -19,7 +19,7 @@ class TrainingSection(Section):
         self.on_click(ui.examplesButton, self._choose_examples)
         self.on_click(ui.noExamplesButton, lambda: self._use(""))
         self.on_click(ui.trainButton, lambda: self.logic.train(callback=self.then(self._trained)))
-        self.on_click(ui.checkButton, lambda: self.logic.check_readiness(self.then(self._checked)))
+        self.on_click(ui.checkButton, lambda: self.logic.check_readiness(callback=self.then(self._checked)))
         ui.rangeCombo.currentIndexChanged.connect(lambda _: self._set_range())
 
     def opened(self) -> None:

@@ -8,12 +8,12 @@ class VideoTab(Section):
     def set_up(self) -> None:
         ui, logic = self.ui, self.logic
         self.on_click(ui.openVideoButton, self._open)
-        self.on_click(ui.followButton, lambda: logic.follow(self.store.get("chosen frame"), self.then()))
-        self.on_click(ui.solveButton, lambda: logic.solve_video(self.then(self._solved)))
+        self.on_click(ui.followButton, lambda: logic.follow(self.store.get("chosen frame"), callback=self.then()))
+        self.on_click(ui.solveButton, lambda: logic.solve_video(callback=self.then(self._solved)))
         self.on_click(ui.playButton, lambda: logic.play(not self._playing()))
         self.on_click(ui.freezeButton, logic.freeze)
         self.on_click(ui.closeVideoButton, logic.close_video)
-        self.on_click(ui.pinButton, lambda: logic.pin(self.then()))
+        self.on_click(ui.pinButton, lambda: logic.pin(callback=self.then()))
         self.on_click(ui.resectionButton, self._resect)
         self.on_click(ui.exportVideoButton, self._export)
         ui.videoSlider.valueChanged.connect(self.guarded(logic.scrub))
@@ -29,7 +29,7 @@ class VideoTab(Section):
 
     def _open(self) -> None:
         if path := desktop.choose_file("Video", VIDEOS):
-            self.logic.open_video(path, self.then())
+            self.logic.open_video(path, callback=self.then())
 
     def _solved(self, answered: int) -> None:
         self.logic.show_overlay()
@@ -37,7 +37,7 @@ class VideoTab(Section):
 
     def _export(self) -> None:
         if folder := desktop.choose_folder("Export into"):
-            self.logic.export_video(folder, self.then(lambda path: self.host.say(f"Exported to {path}")))
+            self.logic.export_video(folder, callback=self.then(lambda path: self.host.say(f"Exported to {path}")))
 
     def update(self) -> None:
         ui, source, reason = self.ui, self.session.stream.source, self.status.why_not_estimate()

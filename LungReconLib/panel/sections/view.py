@@ -11,25 +11,36 @@ class ViewSection(Section):
     def set_up(self) -> None:
         ui, logic = self.ui, self.logic
         self.on_click(ui.calibrationButton, self._load_calibration)
-        self.on_click(ui.fovButton, lambda: logic.set_scope(ui.fovSpin.property("value"), self.then()))
+        self.on_click(ui.fovButton, lambda: logic.set_scope(ui.fovSpin.property("value"), callback=self.then()))
         self.on_click(ui.calibrateFolderButton, lambda: self._calibrate(desktop.choose_folder("Chessboard pictures")))
         self.on_click(ui.calibrateVideoButton, lambda: self._calibrate(desktop.choose_file("Chessboard video", VIDEOS)))
         self.on_click(ui.proposeButton, logic.propose_view)
         self.on_click(ui.cameraButton, logic.view_from_camera)
         self.on_click(ui.confirmButton, self._confirm)
         self.on_click(ui.keepViewButton, logic.keep_view)
+        self.on_click(ui.openViewButton, self._open)
+        self.on_click(ui.saveViewButton, self._save)
         self.kept = Rows(ui.viewRows)
 
     def _load_calibration(self) -> None:
         if path := desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)"):
-            self.logic.set_scope(path, self.then())
+            self.logic.set_scope(path, callback=self.then())
 
     def _calibrate(self, source: Path | None) -> None:
         if source and (output := desktop.choose_new_file("Save the calibration as", "scope.yaml")):
             *board, square_mm = (
                 x.property("value") for x in (self.ui.acrossSpin, self.ui.downSpin, self.ui.squareSpin)
             )
-            self.logic.calibrate(source, board, square_mm, output, self.then())
+            self.logic.calibrate(source, board, square_mm, output, callback=self.then())
+
+    def _open(self) -> None:
+        if path := desktop.choose_file("View", "Views (*.json)"):
+            self.logic.open_view(path, callback=self.then())
+
+    def _save(self) -> None:
+        if path := desktop.choose_new_file("Save the view as", "view.json"):
+            self.logic.save_view(path, True)  # the dialog has asked
+            self.host.say(f"Saved {path}")
 
     def _confirm(self) -> None:
         self.logic.confirm_view(not self.status.view_confirmed)
@@ -52,11 +63,12 @@ class ViewSection(Section):
         for button in (ui.calibrationButton, ui.fovButton, ui.calibrateFolderButton, ui.calibrateVideoButton):
             self.offer(button, status.why_no_worker())
         locked = "Press Change the view first." if status.view_confirmed else None
-        self.offer(ui.proposeButton, status.why_no_plan() or locked)
-        self.offer(ui.cameraButton, status.why_no_plan() or locked)
+        for button in (ui.proposeButton, ui.cameraButton, ui.openViewButton):
+            self.offer(button, status.why_no_plan() or locked)
         ui.confirmButton.setText("Change the view" if status.view_confirmed else "Confirm this view")
         self.offer(ui.confirmButton, status.why_no_plan() or status.why_no_optics(), ui.viewWhy)
-        self.offer(ui.keepViewButton, status.why_no_plan())
+        for button in (ui.keepViewButton, ui.saveViewButton):
+            self.offer(button, status.why_no_plan())
         views = self.store.state.more_views
         self.kept.show(list(views), lambda: [self._kept_row(n, view["position"]) for n, view in enumerate(views)])
 

@@ -3,9 +3,13 @@
 from pathlib import Path
 from typing import Any, TypeGuard
 
+from LungReconLib.client import packages
 from LungReconLib.client.jobs import Work
 from LungReconLib.core.errors import InputError
-from LungReconLib.panel.session import Session
+from LungReconLib.core.files import replacing
+from LungReconLib.core.roles import SIDES
+from LungReconLib.panel import desktop
+from LungReconLib.panel.session import REQUIREMENTS, Session
 
 Source = Any  # a node, or a path
 
@@ -19,13 +23,49 @@ def is_path(source: Source) -> TypeGuard[str | Path]:
     return isinstance(source, str | Path)
 
 
-class BaseSteps:
-    def __init__(self, session: Session) -> None:
-        self.session, self.store, self.status, self.derived = session, session.store, session.status, session.derived
+def check_side(side: str | None) -> None:
+    require(None if side in (None, "", *SIDES) else f"The side is right or left, not {side!r}.")
 
-    def _ready(self) -> Work:
-        require(self.status.why_no_worker())
-        yield from self.derived.everything()
 
-    def _patient_file(self) -> Path:
-        return self.derived.stored_file("patient", self.store.state.trained["key"])
+def ready(session: Session) -> Work[None]:
+    require(session.status.why_no_worker())
+    yield from session.derived.everything()
+
+
+def wait(session: Session) -> Work[None]:
+    """Until every job has ended and the models are up to date."""
+    yield from session.derived.everything()
+
+
+def cancel(session: Session) -> None:
+    session.jobs.cancel()
+    session.keep_up()
+
+
+def show_layout(session: Session, number: int) -> None:
+    desktop.show_layout(number)
+    session.display.scope_view.keep_out_others()
+    session.watch_scope_view()
+
+
+def save(path: Path, content: bytes, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise InputError(f"{path}: exists. Choose another name, or pass overwrite=True.")
+    with replacing(path) as aside:
+        aside.write_bytes(content)
+
+
+def install_packages(session: Session) -> bool:
+    """Asks first. Returns whether all are there now."""
+    names = session.status.missing_packages
+    if names and desktop.confirm(f"Download and install {', '.join(names)}? It takes some minutes."):
+        try:
+            if names != ["torch"]:
+                packages.install(REQUIREMENTS, desktop.own_packages_folder(), session.workspace(), desktop.pip_install)
+            if "torch" in names:
+                desktop.install_torch(packages.TORCH.removeprefix("torch"))
+        finally:
+            session.look_for_packages()
+            session.keep_up()
+            session.changed()
+    return not session.status.missing_packages

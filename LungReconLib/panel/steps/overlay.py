@@ -1,183 +1,164 @@
-"""The steps during surgery: from a frame to its overlay and its export."""
+"""Steps 5 and 6: from a frame to its overlay, and adjusting that."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import slicer
 
-from LungReconLib.client.jobs import Request, Work
-from LungReconLib.core.camera import Scope
-from LungReconLib.core.errors import InputError
+from LungReconLib.client import remote
+from LungReconLib.client.jobs import Work
+from LungReconLib.client.remote import ask
+from LungReconLib.core.camera import Scope, optics_to_json
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
-from LungReconLib.core.files import replacing, unused_name
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import REGION
-from LungReconLib.core.structure import Structure
+from LungReconLib.core.measures import nearest_pleura
+from LungReconLib.core.messages import FrameView, Report
 from LungReconLib.panel.landmarks import paired
-from LungReconLib.panel.status import overlay_of
-from LungReconLib.panel.steps.base import Source, require
-from LungReconLib.panel.steps.outline import OutlineSteps
+from LungReconLib.panel.session import Session
+from LungReconLib.panel.status import ADJUSTMENTS, overlay_of
+from LungReconLib.panel.steps.base import Source, ready, require, show_layout
+from LungReconLib.panel.steps.frame import chosen_frame, chosen_mask
+from LungReconLib.panel.steps.outline import follow_clicks, keep_outlined, next_outlined_file
+from LungReconLib.panel.steps.view import planned_view
 from LungReconLib.scene import nodes
+from LungReconLib.scene.layouts import VIEWS_LAYOUT
+from LungReconLib.scene.nodes import Node
+
+ADJUSTMENT_LIMITS = dict(zip(ADJUSTMENTS, (40, 40, 40, 40, 40, 180, 0.4)))
+_UNDO_STEPS = 200
 
 
-def _file_name(text: str) -> str:
-    return "".join(c if c.isalnum() or c in " -_" else "_" for c in text).strip()[:60] or "unnamed"
+def estimate(session: Session, frame: Source | None = None, mask: Source | None = None) -> Work[Report]:
+    """One trip to the worker brings all that is shown."""
+    store, status = session.store, session.status
+    session.stream.close()
+    yield from ready(session)
+    require(status.why_not_estimate())
+    node = yield from _without_overlay(session, frame)
+    drawing = yield from session.derived.drawing(store.state.trained["key"])
+    labels, pixels, outlined = chosen_mask(session, mask, node), nodes.frame_of(node), next_outlined_file(session)
+    landmarks = paired(store) if status.outlines_frame else []
+    source = replace(session.derived.session_source(), optics=status.anchored_optics)
+    origin = origin_of(session, node.GetName(), store.state.trained["key"])
+    found = yield from ask(remote.frames.estimate, source, drawing, pixels, labels, landmarks, outlined)
+    if origin["for"] == status.overlay_key:
+        store.state.trained["anchored"] = {"for": origin["for"], "optics": optics_to_json(found.optics)}
+    if found.outlined and isinstance(found.view.outcome, Estimate):  # a mask that gives no estimate may be wrong
+        keep_outlined(session, outlined, found.outlined)
+    yield from take(session, found.view, pixels, origin)
+    return result(session)
 
 
-class OverlaySteps(OutlineSteps):
-    def estimate(self, frame: Source | None, mask: Source | None, by_hand: bool) -> Work:
-        """By hand, the overlay starts from the planned view, and no training is needed."""
-        self.session.stream.close()
-        yield from self._ready()
-        status, store = self.status, self.store
-        require((status.why_no_plan() or status.why_no_optics()) if by_hand else status.why_not_estimate())
-        store.state.overlay = {}  # however this ends, the last frame's overlay must not pass for this one's
-        self.session.changed()
-        frame = yield from self._frame(frame)
-        yield from self.follow_clicks()
-        labels = None if by_hand else self._mask(mask, frame)
-        key, plan_key, pixels = status.overlay_key, status.plan_key, nodes.frame_of(frame)
-        arguments: dict[str, Any] = {
-            "patient": None if by_hand else self._patient_file(),
-            "frame": pixels,
-            "mask": labels,
+def align_by_hand(session: Session, frame: Source | None = None) -> Work[Report]:
+    """The overlay starts from the planned view, and no training is needed."""
+    session.stream.close()
+    yield from ready(session)
+    require(session.status.why_no_plan() or session.status.why_no_optics())
+    node = yield from _without_overlay(session, frame)
+    drawing = yield from session.derived.drawing(None)
+    start = Estimate(np.array(session.store.state.coefficients), planned_view(session).world_to_camera(), by_hand=True)
+    origin, pixels = origin_of(session, node.GetName(), None), nodes.frame_of(node)
+    view = yield from ask(remote.frames.align_by_hand, drawing, pixels, session.status.anchored_optics, start)
+    yield from take(session, view, pixels, origin)
+    return result(session)
+
+
+def _without_overlay(session: Session, frame: Source | None) -> Work[Node]:
+    session.store.state.overlay = {}  # however this ends, the last frame's overlay must not pass for this one's
+    session.changed()
+    node = yield from chosen_frame(session, frame)
+    yield from follow_clicks(session)
+    return node
+
+
+def origin_of(session: Session, name: str, patient_key: str | None) -> dict[str, Any]:
+    """Noted before the worker is asked, because the inputs may change while it works."""
+    return {"name": name, "for": session.status.overlay_key, "plan": session.status.plan_key, "patient": patient_key}
+
+
+def take(session: Session, view: FrameView, pixels: Array, origin: dict[str, Any]) -> Work[None]:
+    """The worker's answer for a frame becomes the overlay. It is drawn once the models have its shape."""
+    store, outcome = session.store, view.outcome
+    assert outcome
+    for role, picture in (("frame", pixels), ("undistorted frame", view.picture)):
+        nodes.set_frame(store.own(role, "vtkMRMLVectorVolumeNode", f"LungRecon {role}"), picture)
+    overlay = {**origin, "scope": view.scope.to_json(), "pinhole": view.pinhole.to_json(), "rim": view.rim.tolist()}
+    overlay |= {"seen": view.seen, "in_front": view.in_front} | ({"pin": view.pin} if view.pin else {})
+    overlay |= {"refusal": outcome.reason} if isinstance(outcome, Refusal) else overlay_of(outcome)
+    store.state.overlay, store.state.showing = overlay, "overlay"
+    try:
+        yield from session.derived.take_shape(view.shape) if view.shape else ()
+    except BaseException:
+        store.state.overlay = {}
+        raise
+    session.changed()
+
+
+def shown_outcome(session: Session) -> Estimate | Refusal:
+    """The models then have its shape, whatever the sliders of step 2 say."""
+    state = session.store.state
+    require(session.status.why_no_result())
+    if state.showing != "overlay":
+        state.showing = "overlay"
+        session.changed()
+    return session.status.estimate() or Refusal(state.overlay["refusal"])
+
+
+def result(session: Session) -> Report:
+    """As a frame of estimates.json, with any adjustments."""
+    outcome, display = shown_outcome(session), session.display
+    name, centres = session.store.state.overlay["name"], display.models.nodule_centres()
+    covariances = {nodule: region.covariance for nodule, region in session.status.regions().items()}
+    return frame_record(name, outcome, display.remaining_volume, centres, covariances, bool(display.unsure))
+
+
+def show_overlay(session: Session) -> None:
+    session.store.state.showing = "overlay"
+    show_layout(session, VIEWS_LAYOUT)
+    session.changed()
+
+
+def measurements(session: Session) -> dict[str, dict[str, Any]]:
+    require(session.status.why_no_estimate())
+    outcome, display = shown_outcome(session), session.display
+    assert isinstance(outcome, Estimate)
+    (inflated, collapsed), pinhole = display.models.lobes(), Scope.from_json(session.store.state.overlay["pinhole"])
+    meshes = {x.name: x.mesh for x in map(display.models.structure, display.models.nodes("tumor"))}
+    margins, regions = display.margins_mm(), session.status.regions()
+    return {
+        name: {
+            "depth_mm": mark.depth_mm,
+            "inflated_depth_mm": nearest_pleura(inflated, meshes[name]).depth_mm,
+            "nearest_pleura": mark.position.tolist(),
+            "sight": mark.sight(collapsed, outcome.world_to_camera, pinhole),
+            "margin_mm": margins[name],
+            "region_mm": regions[name].radius_mm if name in regions else None,
+            "drawn": name not in display.unsure,
         }
-        arguments |= {"landmarks": paired(store) if status.outlines_frame else [], "optics": status.anchored_optics}
-        outlined = None if labels is None else (yield from self.with_outline(pixels, labels))
-        found = yield Request("estimate", {**arguments, "outlined": outlined[0] if outlined else self.outlined_file()})
-        result = found["result"]
-        if "anchored" in found and key == status.overlay_key:
-            store.state.trained["anchored"] = {"for": key, "optics": found["anchored"]}
-        if outlined and isinstance(result, Estimate):  # a mask that gives no estimate may be wrong
-            self.learn(*outlined)
-        if by_hand:
-            view = status.view()
-            require(None if view else "Plan the view in step 3.")
-            assert view
-            result = Estimate(np.array(store.state.coefficients), view.world_to_camera(), by_hand=True)
-        self.take(
-            {**found, "result": result},
-            pixels,
-            frame.GetName(),
-            key,
-            plan_key,
-            None if by_hand else store.state.trained["key"],
-        )
-        try:
-            yield from self.derived.shape_overlay()
-        except BaseException:
-            store.state.overlay = {}
-            raise
-        self.session.changed()
-        return self.record()
-
-    def take(
-        self, found: dict[str, Any], pixels: Array, name: str, key: str, plan_key: str, patient: str | None
-    ) -> None:
-        """The worker's answer for a frame becomes the overlay. It is drawn once the models have its shape."""
-        store, result = self.store, found["result"]
-        for role, picture in (("frame", pixels), ("undistorted frame", found["picture"])):
-            nodes.set_frame(store.own(role, "vtkMRMLVectorVolumeNode", f"LungRecon {role}"), picture)
-        overlay = {
-            "for": key,
-            "name": name,
-            "pinhole": found["pinhole"].to_json(),
-            "plan": plan_key,
-            "patient": patient,
-        }
-        overlay |= {part: found[part] for part in ("rim", "in_front", "pin", "seen", "scope") if part in found}
-        overlay |= {"refusal": result.reason} if isinstance(result, Refusal) else overlay_of(result)
-        store.state.overlay, store.state.showing = overlay, "overlay"
-
-    def _result(self) -> Estimate | Refusal:
-        require(self.status.why_no_result())
-        return self.status.estimate() or Refusal(self.store.state.overlay["refusal"])
-
-    def take_estimated_shape(self) -> None:
-        """The models then have the estimate's shape, whatever the sliders of step 2 say."""
-        if self.store.state.showing != "overlay":
-            self.store.state.showing = "overlay"
-            self.session.changed()
-
-    def record(self) -> dict[str, Any]:
-        result, display = self._result(), self.session.display
-        self.take_estimated_shape()
-        name, centres = self.store.state.overlay["name"], display.models.nodule_centres()
-        covariances = {nodule: region.covariance for nodule, region in self.status.regions().items()}
-        return frame_record(name, result, display.remaining_volume, centres, covariances, bool(display.unsure))
-
-    def _overlay_arguments(self) -> Work:
-        frame = self.store.get("frame")
-        require(None if frame else "The frame has been deleted from the scene. Estimate it again.")
-        return {
-            "lung": (yield from self.derived.lung_files()),
-            "patient": self.derived.overlays_patient(),
-            "frame": nodes.frame_of(frame),
-            "optics": self.status.optics,
-            # The frame's own lens, which has followed any zoom. Scenes of the first release lack it.
-            "scope": Scope.from_json(own) if (own := self.store.state.overlay.get("scope")) else None,
-        }
-
-    def keep_example(self, folder: Path) -> Work:
-        yield from self._ready()
-        require(self.status.why_no_estimate())
-        arguments = yield from self._overlay_arguments()
-        path = yield Request("keep_example", {**arguments, "estimate": self._result(), "folder": folder})
-        self.store.state.examples = self.store.state.examples or str(folder)
-        self.session.changed()
-        return path
-
-    def _export_folder(self, parent: Path, name: str) -> Path:
-        parent.mkdir(parents=True, exist_ok=True)
-        return parent / unused_name(_file_name(f"{self.status.label} {name}"), {path.name for path in parent.iterdir()})
-
-    def _about(self) -> dict[str, Any]:
-        """What the worker needs to draw as the views do."""
-        display = self.session.display
-        hidden = (display.models.structure(x) for x in display.models.nodes() if not x.GetDisplayNode().GetVisibility())
-        return {
-            "label": self.status.label,
-            "margins_mm": display.margins_mm(),
-            "hidden": [[x.role, x.name] for x in hidden],
-        }
-
-    def export(self, parent: Path) -> Work:
-        """Into a new folder, so that no earlier export is replaced."""
-        yield from self._ready()
-        require(self.status.why_no_result())
-        arguments, models, name = (
-            (yield from self._overlay_arguments()),
-            self.session.display.models,
-            self.store.state.overlay["name"],
-        )
-        display = self.session.display
-        self.take_estimated_shape()
-        result, structures = self._result(), [(models.structure(node), node) for node in models.nodes()]
-        with replacing(folder := self._export_folder(parent, name)) as aside:
-            aside.mkdir()
-            if isinstance(result, Refusal) and (picture := self.store.get("undistorted frame")):
-                arguments["frame"] = nodes.frame_of(picture)  # which shows what was seen
-            arguments |= {"name": name, "outcome": result, "in_front": self.store.state.overlay.get("in_front", [])}
-            yield Request("export", {**arguments, **self._about(), "folder": aside})
-            if isinstance(result, Estimate):
-                shown = [
-                    x for x, _ in structures if not display.withholds(x) and (x.role != REGION or result.uncertainty)
-                ]
-                yield from _write_models(aside, shown, result)
-        return folder
+        for name, mark in display.marks.items()
+    }
 
 
-def _write_models(folder: Path, structures: Sequence[Structure], estimate: Estimate) -> Work:
-    written: set[str] = set()
-    for structure in structures:
-        title = unused_name(_file_name(nodes.title_of(structure.name, structure.role)).lower(), written)
-        written.add(title)
-        mesh = structure.collapsed(estimate.coefficients)
-        node, storage = slicer.vtkMRMLModelNode(), slicer.vtkMRMLModelStorageNode()
-        node.SetAndObservePolyData(nodes.polydata(mesh.vertices, mesh.triangles))
-        storage.SetFileName(str(folder / f"{title}.stl"))
-        if not storage.WriteData(node):
-            raise InputError(f"{title}.stl: could not be written. Check the disk's free space.")
-        yield None
+def adjust(session: Session, continuing: bool = False, **amounts: float) -> None:
+    """Sets amounts, counted from the estimate. A `continuing` drag is undone together with its start."""
+    require(session.status.why_no_estimate())
+    history = session.store.state.overlay["adjustments"]
+    for name, amount in amounts.items():
+        limit = ADJUSTMENT_LIMITS.get(name, math.nan)
+        require(None if abs(amount) <= limit else f"Adjust any of {ADJUSTMENT_LIMITS}, by at most that much.")
+    row = [float(amounts.get(name, old)) for name, old in zip(ADJUSTMENTS, history[-1])]
+    if continuing and len(history) > 1:
+        history[-1] = row
+    elif row != history[-1]:
+        history.append(row)
+        del history[1:-_UNDO_STEPS]
+    session.store.state.showing = "overlay"
+    session.changed()
+
+
+def undo(session: Session) -> None:
+    history = session.store.state.overlay.get("adjustments", [])
+    if len(history) > 1:
+        history.pop()
+        session.changed()
