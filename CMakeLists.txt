@@ -67,6 +67,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/client/packages.py
   LungReconLib/client/remote.py
   LungReconLib/client/worker.py
+  LungReconLib/client/workspace.py
   LungReconLib/core/__init__.py
   LungReconLib/core/camera.py
   LungReconLib/core/config.py
@@ -221,6 +222,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/lens.py
   LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
+  LungReconLib/scope/stereo.py
   LungReconLib/scope/undistorter.py
   LungReconLib/scope/video.py
   LungReconLib/simulation/__init__.py

@@ -70,6 +70,11 @@ def _placed(voxels: Array, ijk_to_ras: Array) -> Volume:
     """Cropped. The voxels are in the order k, j, i."""
     if not (np.isfinite(ijk_to_ras).all() and abs(np.linalg.det(unit(ijk_to_ras[:3, :3].T))) > 0.5):
         raise ValueError("its header's axes do not span a volume")
+    if np.array_equal(np.abs(ijk_to_ras), np.eye(4)):  # what every library writes for a bare array
+        raise InputError(
+            "its header has lost its spacing: it gives voxels of exactly 1 mm at the origin, as a script does that "
+            "saves a bare array. Copy the scan's geometry to it. If the voxels really are 1 mm, give it another origin."
+        )
     index_to_ras = ijk_to_ras[:, [2, 1, 0, 3]]
     return Volume(voxels, index_to_ras, transformed(index_to_ras, (np.array(voxels.shape) - 1) / 2)).cropped()
 

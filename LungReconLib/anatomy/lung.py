@@ -3,20 +3,21 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from scipy import ndimage
 
-from LungReconLib.anatomy.morphology import closed, pieces, spread, without_holes
+from LungReconLib.anatomy.morphology import closed, dilated, pieces, spread, without_holes
 from LungReconLib.anatomy.reading import read_segmentation
 from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of, tumors_in_lung
 from LungReconLib.anatomy.sides import check_named_sides, side_of, split_lungs
 from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, touches, union
-from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES
+from LungReconLib.core.errors import TWO_SCANS, InputError, concerning
+from LungReconLib.core.geometry import Array, unit
+from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES, lobes_of
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ _FISSURE_STEPS = 4
 _MARGIN = _WIDEST_VESSEL_STEPS + 1
 _PLAUSIBLE_ML = (30, 8000)
 _MOST_NODULES = 500
+_LEAST_SHARED, _FLAT_MM = 0.8, 8.0
 _TUMOR_WAY_OUT = "and that it is of this scan; or give it the role ignore."
 
 
@@ -47,6 +49,11 @@ class Lung:
         """What one surface around these lobes encloses: an open fissure between them is inside it."""
         mask = self.mask(*lobes)
         return mask if len(lobes) == 1 and lobes != ("lung",) else mask.holding(closed(mask.voxels, _FISSURE_STEPS))
+
+    @cached_property
+    def surroundings(self) -> Volume:
+        """The lung and 6 mm around it."""
+        return self.labels.holding(dilated(self.labels.voxels > 0, 4))
 
     def moved(self, matrix: Array) -> "Lung":
         return replace(
@@ -164,7 +171,11 @@ def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True)
 
     # A whole-lung segment serves only where the lobes leave much of it out.
     by_lobe, whole = painted(("upper", "middle", "lower")), painted(("lung",))
+    _check_one_scan(by_lobe, whole, side)
     labels = by_lobe if by_lobe.volume_ml() >= 0.85 * whole.volume_ml() else whole
+    if _is_sliced(labels):
+        log.warning("These lobes are flat slices of the lung, such as its thirds by height. It is taken as one lung.")
+        labels = labels.holding((labels.voxels > 0) * np.uint8(LOBE_LABELS["lung"]))
     if not _PLAUSIBLE_ML[0] <= labels.volume_ml() <= _PLAUSIBLE_ML[1]:
         raise InputError(
             f"the {side} lung measures {labels.volume_ml():.0f} ml, and a lung has {_PLAUSIBLE_ML[0]} to "
@@ -173,6 +184,30 @@ def _lobe_labels(segments: Sequence[Segment], side: str, may_split: bool = True)
     if side == "left" and (labels.voxels == LOBE_LABELS["middle"]).any():
         raise InputError("a left lung has no middle lobe. Check --side, or give the lingula the role upper.")
     return labels.cropped().padded(_MARGIN)
+
+
+def _check_one_scan(by_lobe: Volume, whole: Volume, side: str) -> None:
+    """The lobes lie in the whole lung and, if none is missing, fill it."""
+    lobes, lung = by_lobe.voxels > 0, whole.voxels > 0
+    if not (lobes.any() and lung.any()):
+        return
+    lobes, lung = closed(lobes, 2), closed(lung, 2)  # either may have its vessels cut out
+    complete = all((by_lobe.voxels == LOBE_LABELS[lobe]).any() for lobe in lobes_of(side))
+    if (lobes & lung).sum() < _LEAST_SHARED * ((lobes | lung) if complete else lobes).sum():
+        raise InputError(f"{TWO_SCANS}. Give the segments of one patient, or give one of the two the role ignore.")
+
+
+def _is_sliced(labels: Volume) -> bool:
+    """Fissures are oblique, so an upper lobe reaches far down beside its lower lobe. Slabs only lie on each other."""
+    upper, middle, lower = (labels.holding(labels.voxels == LOBE_LABELS[x]).points(2) for x in lobes_of("right"))
+    if not (len(upper) and len(lower)):
+        return False
+    slabs = [points for points in (upper, middle, lower) if len(points)]
+    for axis in (np.array([0, 0, 1]), *unit(np.linalg.inv(labels.index_to_ras)[:3, :3])):
+        low, high = np.array(sorted(np.percentile(x @ axis, [0.2, 99.8]).tolist() for x in slabs)).T
+        if np.abs(high[:-1] - low[1:]).max() < _FLAT_MM:
+            return True
+    return False
 
 
 def _split(mask: Volume) -> list[Volume]:

@@ -4,25 +4,25 @@ import logging
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LungReconLib.anatomy.label_maps import Entry, GreyValues, entries_in, layers_in
-from LungReconLib.anatomy.segments import Segment, Segmentation
+from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of
 from LungReconLib.anatomy.spaces import in_their_space
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import visible
 from LungReconLib.core.formats import LABEL_MAPS, MESHES
 from LungReconLib.core.names import Meaning, meaning_for, meaning_of, side_in
-from LungReconLib.core.roles import IGNORE, ROLES
+from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES
 
 log = logging.getLogger(__name__)
 
 _SUFFIX = re.compile(rf"(\.seg|\.nii)?\.(?:{'|'.join(LABEL_MAPS)}|(?P<mesh>{'|'.join(MESHES)}))$", re.IGNORECASE)
 _EXPECTED = "a .seg.nrrd, a label map (NRRD, NIfTI, MetaImage), a surface (STL, OBJ, PLY, VTK) or a folder of them"
-_MOST_MESH_BYTES = 2**30
+_MOST_MESH_BYTES, _MOST_UNNAMED = 2**30, 30
 _DICOM = (
     "is DICOM, which only Slicer reads. Import it there with Add DICOM Data (a SEG needs the QuantitativeReporting "
     "extension, an RTSTRUCT SlicerRT), and choose it in step 1 or save it as .seg.nrrd."
@@ -55,26 +55,37 @@ def _stem(path: Path) -> str:
     return _SUFFIX.sub("", path.name)
 
 
-def read_segmentation(paths: Sequence[Path], roles: Mapping[str, str]) -> Segmentation:
-    """`roles` maps a segment's name or label value to a role, and overrules what the name says."""
+def read_segmentation(
+    paths: Sequence[Path], roles: Mapping[str, str], for_choosing: bool = False, earlier: Sequence[Segment] = ()
+) -> Segmentation:
+    """`roles` maps a segment's name or label value to a role, and overrules what the name says.
+
+    `for_choosing` roles by hand, a folder's files are read whatever their names, unless they are very many. Segments of
+    the same patient that were read `earlier` help to tell which space a mesh is in.
+    """
     for key, role in roles.items():
         if role not in (*ROLES, IGNORE):
             raise InputError(f"--role {key}={role}: there is no such role. Use one of {', '.join(ROLES)} or {IGNORE}.")
-    namer, found, untagged = _Namer(roles), Segmentation(), list[Segment]()
+    namer, found, placed, untagged = _Namer(roles), Segmentation(), list[Segment](), list[Segment]()
     files = [_File(file, file == path, namer.key_for(file)) for path in paths for file in _files_in(path)]
     by_value = any(key.isdigit() for key in roles)
+    everything = for_choosing and sum(not file.named for file in files) <= _MOST_UNNAMED
     with ThreadPoolExecutor(2) as pool:
-        for file, content in zip(files, pool.map(lambda file: _content(file, by_value), files)):
+        for file, content in zip(files, pool.map(lambda file: _content(file, by_value, everything), files)):
             if content is None:
                 found.unused.append(file.stem)
+                found.passed_over.append(file.path)
                 continue
             for segment in namer.segments(file, content):
                 if segment.meaning.role == IGNORE:
                     found.unused.append(segment.name)
-                    found.roleless += [segment] * content.placed
-                else:
-                    (found.segments if content.placed else untagged).append(segment)
-    found.segments += in_their_space(untagged, found.segments) if untagged else []
+                (placed if content.placed else untagged).append(segment)
+    if masks_of(untagged, ROLES):
+        placed += in_their_space(untagged, [*placed, *(() if masks_of(placed + untagged, LOBE_LABELS) else earlier)])
+    else:
+        found.passed_over += [segment.source[0] for segment in untagged]
+    for segment in placed:
+        (found.roleless if segment.meaning.role == IGNORE else found.segments).append(segment)
     found.unmatched_roles = [key for key in roles if key.casefold() not in namer.matches]
     return found
 
@@ -109,8 +120,11 @@ def _is_dicom(path: Path) -> bool:
         return path.suffix.lower() == ".dcm" or file.read(132)[128:] == b"DICM"
 
 
-def _content(file: _File, by_value: bool) -> _Content | None:
+def _content(file: _File, by_value: bool, everything: bool) -> _Content | None:
     """None if it is passed over: TotalSegmentator leaves a hundred masks in its folder, and users add the CT itself."""
+    if everything and not (file.chosen or file.named):
+        with suppress(InputError):
+            return _content(replace(file, chosen=True), by_value, False)
     path, wanted, suffix = file.path, file.chosen or file.named, _SUFFIX.search(file.path.name)
     assert suffix
     if not wanted and (suffix["mesh"] or suffix[0].lower() == ".gz"):

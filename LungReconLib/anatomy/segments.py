@@ -27,6 +27,7 @@ class Segmentation:
     segments: list[Segment] = field(default_factory=list)
     roleless: list[Segment] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # their names, and those of the files that were passed over
+    passed_over: list[Path] = field(default_factory=list)  # files that gave no segment
     unmatched_roles: list[str] = field(default_factory=list)  # what the user gave a role, and no segment is
 
 

@@ -9,7 +9,7 @@ from LungReconLib.anatomy.sides import IN_FRONT_MM, side_by_shape
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import LPS_TO_RAS, Array
-from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES
+from LungReconLib.core.roles import IGNORE, LOBE_LABELS, SIDES, TREES
 
 
 def in_their_space(untagged: Sequence[Segment], known: Sequence[Segment]) -> list[Segment]:
@@ -26,7 +26,7 @@ def in_their_space(untagged: Sequence[Segment], known: Sequence[Segment]) -> lis
         return lps if shares[0] > shares[1] else ras
     if _possible([*known, *lps]) and not _possible([*known, *ras]):
         return lps
-    path = untagged[0].source[0]
+    path = next(x for x in untagged if x.meaning.role != IGNORE).source[0]
     raise InputError(
         f"{path}: does not say whether it is in LPS or RAS, and the anatomy does not settle it. Put that in each "
         f"mesh's name, as in {path.stem}_LPS{path.suffix}, or save it from Slicer."

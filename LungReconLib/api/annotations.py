@@ -1,6 +1,7 @@
 """What the user has said of some frames: masks and landmarks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Annotations:
 
     masks: Mapping[str, Path] = field(default_factory=dict)
     landmarks: Mapping[str, Sequence[Landmark]] = field(default_factory=dict)
+    stored_size: tuple[int, int] | None = None  # of a video's frames
 
     @classmethod
     def read(cls, footage: Footage, masks: Path | None, landmarks: Path | None) -> "Annotations":
@@ -34,21 +36,21 @@ class Annotations:
             marks = {footage.named(name): found for name, found in marks.items()}
         if landmarks and not marks.keys() & set(footage.names):
             raise InputError(f"{landmarks}: names none of these frames. The first is {footage.names[0]!r}.")
-        return cls(footage.masks_in(masks), marks)
+        return cls(footage.masks_in(masks), marks, footage.video.stored_size if footage.video else None)
 
     def mask(self, name: str, frame: Array) -> Array | None:
-        return read_mask(self.masks[name], frame) if name in self.masks else None
+        return read_mask(self.masks[name], frame, self.stored_size) if name in self.masks else None
 
-    def outlined(self, footage: Footage) -> Iterator[tuple[Array, Path]]:
-        return (
-            (frame, self.masks[name]) for name, frame in footage.frames(even_share(list(self.masks), _MOST_OUTLINED))
-        )
+    def outlined(self, footage: Footage) -> Iterator[tuple[Array, Array]]:
+        for name, frame in footage.frames(even_share(list(self.masks), _MOST_OUTLINED)):
+            with suppress(*() if footage.video else (InputError,)):  # that picture is refused in its turn
+                yield frame, read_mask(self.masks[name], frame, self.stored_size)
 
     def input_frame(self, video: Video, shrunk: VideoFrame) -> InputFrame:
         """With its mask and its landmarks shrunk as it is."""
         name, size, mask = frame_name(shrunk.index), shrunk.picture.shape[1::-1], None
         if name in self.masks:
-            whole = read_mask(self.masks[name], video.frame(shrunk.index))
+            whole = read_mask(self.masks[name], video.frame(shrunk.index), self.stored_size)
             mask = cv2.resize(whole, size, interpolation=cv2.INTER_NEAREST_EXACT)
         scale = np.divide(size, (video.width, video.height))
         landmarks = [replace(x, pixel=(x.pixel + 0.5) * scale - 0.5) for x in self.landmarks.get(name, ())]

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from LungReconLib import PROGRAM
 from LungReconLib.anatomy.reading import is_segmentation_file
 from LungReconLib.api.registration import PairFiles, registered
-from LungReconLib.core.errors import InputError, reading
+from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import visible, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
@@ -42,14 +42,19 @@ def pairs_in(cohort: Path) -> dict[str, PairFiles | str]:
     """Each patient's files, or what is wrong with them."""
     with reading(cohort, "a folder with one folder per patient"):
         folders = list(filter(Path.is_dir, visible(cohort)))
-        if len(folders) > PAIRS[1]:
-            raise InputError(f"{cohort}: has {len(folders):,} patients. Give at most {PAIRS[1]:,}.")
+        with concerning(cohort):
+            _check_count(len(folders))
         found = {folder.name: _files_in(folder) for folder in folders}
     if not any(isinstance(files, PairFiles) for files in found.values()):
         raise InputError(
             f"{cohort}: holds no pair. Give a folder with one folder per patient, each with ct.* and cbct.*."
         )
     return found
+
+
+def _check_count(count: int) -> None:
+    if count > PAIRS[1]:
+        raise InputError(f"there are {count:,} patients. Give at most {PAIRS[1]:,}.")
 
 
 def named(folder: Path, stem: str) -> list[Path]:
@@ -104,6 +109,7 @@ def registered_cohort(
     cohort: Mapping[str, PairFiles | str], side: str, roles: Mapping[str, str], progress: Progress
 ) -> tuple[dict[str, Pair | str], Samples]:
     """Each patient's pair, or why it was left out; and what the used ones give a model."""
+    _check_count(len(cohort))
     with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
         try:
             tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())

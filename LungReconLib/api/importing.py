@@ -1,5 +1,6 @@
 """Segmentation files for the panel, which so reads them as the command line does."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,19 +14,28 @@ from LungReconLib.core.roles import LOBE_LABELS, ROLES
 if TYPE_CHECKING:
     from LungReconLib.api.patient import Patient
 
+log = logging.getLogger(__name__)
 
-def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
-    """A .seg.nrrd for each file or layer. The user's own stay as they are, and the others are written to the folder."""
+
+def for_slicer(paths: Sequence[Path], folder: Path, earlier: Path | None = None) -> list[Path]:
+    """A .seg.nrrd for each file or layer. The user's own stay as they are, and the others are written to the folder.
+
+    `earlier` has the segments that the patient has already.
+    """
     if all(map(_is_slicers, paths)):
         for path in paths:
             check_header(path)
         return list(paths)
-    found, layers = read_segmentation(paths, {}), dict[tuple[Path, int], dict[str, Volume]]()
+    known = read_segmentation([earlier], {}).segments if earlier else []
+    found, layers = read_segmentation(paths, {}, True, known), dict[tuple[Path, int], dict[str, Volume]]()
     for segment in (*found.segments, *found.roleless):
         layers.setdefault(segment.source, {})[segment.name] = segment.mask
     for path in paths:
         if not any(path in (file, file.parent) for file, _ in layers):
             raise InputError(f"{path}: gives no segment. Name each mask or mesh for its part, such as right lung.stl.")
+    if names := [path.name for path in found.passed_over]:
+        listed = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+        log.warning("Not loaded: %s. To use one, name it for its part, or add it with Load files.", listed)
     files = []
     for n, ((path, _), masks) in enumerate(layers.items()):
         files.append(path if _is_slicers(path) else folder / str(n) / f"{path.name.split('.')[0]}.seg.nrrd")

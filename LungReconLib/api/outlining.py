@@ -34,7 +34,7 @@ from LungReconLib.scope.pictures import (
     write_picture,
     write_preview,
 )
-from LungReconLib.storage.examples import keep_example
+from LungReconLib.storage.examples import keep_example, tissue_only
 from LungReconLib.storage.outputs import claim, reserved
 
 log = logging.getLogger(__name__)
@@ -120,7 +120,10 @@ def _write_given(footage: Footage, given: Mapping[str, Path], files: Mapping[str
             write_picture(files[name], mask, signed=True)
         write_preview(preview_beside(files[name]), preview(frame, Segmentation(mask), [DISCLAIMER]))
         if keep:
-            keep_example(keep, frame, mask)
+            file = keep_example(keep, *tissue_only(frame, mask), seen=False)
+            log.warning(
+                "Look at %s. If it shows no name, move it into %s: only then does it count.", file, keep / "frames"
+            )
 
 
 def _automatic(name: str, frame: Array) -> Outline:

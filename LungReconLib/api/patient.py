@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,10 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import PathLike
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, silent
-from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM
+from LungReconLib.core.settings import MOST_MARGIN_MM, REGION_LIMIT_MM, checked_limit
+from LungReconLib.core.structure import Structure
 from LungReconLib.deformation.meshes import DeformableMeshes
+from LungReconLib.planning.margins import margins_around
 from LungReconLib.storage.archive import is_archive
 from LungReconLib.storage.outputs import writing
 from LungReconLib.storage.patient import PatientData, read_patient, write_patient
@@ -47,22 +49,31 @@ class Patient(PatientData):
         self,
         points: PathLike | Mapping[str, ArrayLike] | None = None,
         scope: PathLike | Scope | None = None,
-        margin: float = MARGIN_MM,
+        margin: float = 0,
         progress: Progress = silent,
+        region_limit: float = REGION_LIMIT_MM,
     ) -> Session:
         """Starts estimating frames of one operation.
 
         Args:
             points: Points of the CT that are to follow the lung: a markups file, or positions in RAS by name.
             scope: A calibration, in place of the one that the patient was trained with.
-            margin: In mm. A nodule whose 95% confidence region is wider is not drawn.
+            margin: The resection margin to draw around each nodule, in mm.
             progress: Is called with each step of any long work.
+            region_limit: In mm. A nodule whose 95% confidence region is wider is not drawn.
         """
         if not 0 <= margin <= MOST_MARGIN_MM:
             raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
         collapse, nodules = self.estimator.collapse, self.nodule_centres
         margins, named = dict.fromkeys(nodules, margin), {} if points is None else self._named(points)
-        viewer = Viewer(self.label, self.side, collapse, self.deformable.structures, nodules, named, margins)
+        groups = cache(lambda: (self.deformable, margins_around(collapse, self.meshes, margins)))
+
+        def structures(coefficients: Array) -> list[Structure]:
+            return [x for group in groups() for x in group.structures(coefficients)]
+
+        viewer = Viewer(
+            self.label, self.side, collapse, structures, nodules, named, margins, checked_limit(region_limit)
+        )
         return Session(self.estimator, viewer, self.optics if scope is None else as_scope(scope), progress)
 
     def _named(self, points: PathLike | Mapping[str, ArrayLike]) -> dict[str, Array]:

@@ -14,14 +14,13 @@ from LungReconLib.core.camera import View
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.roles import LOBE_LABELS, MARGIN
+from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.settings import Settings
 from LungReconLib.deformation.chest import Chest
 from LungReconLib.deformation.interior import Collapse, check_lobes, collapse_of
 from LungReconLib.deformation.meshes import DeformableMeshes
 from LungReconLib.deformation.model import ShapeModel
 from LungReconLib.deformation.prior import prior_collapse
-from LungReconLib.planning.margins import margin_surface
 from LungReconLib.planning.ports import propose_view
 from LungReconLib.registration.pairs import Pair
 from LungReconLib.storage.model import load_model
@@ -53,14 +52,6 @@ class Plan:
 
     def proposed_view(self) -> View:
         return propose_view(self.collapse, self.lung.side, next(iter(self.nodule_centres.values()), None))
-
-    def margins(self, margins_mm: Mapping[str, float]) -> DeformableMeshes:
-        """Measured in the inflated lung, and collapsing with it. Each has its nodule's name."""
-        nodules = [name for name in self.nodule_centres if margins_mm.get(name) and name in self.meshes]
-        meshes = {name: margin_surface(self.lung, self.meshes[name], margins_mm[name]) for name in nodules}
-        return DeformableMeshes(
-            {name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}, self.collapse, MARGIN
-        )
 
 
 def plan_for(files: LungFiles, method: str = Settings.method) -> Plan:

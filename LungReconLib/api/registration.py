@@ -44,7 +44,7 @@ def registered(files: PairFiles, side: str, roles: Mapping[str, str], every_role
     with concerning(files.ct):
         inflated = assemble(ct, side)
     with concerning(files.cbct):
-        return register_pair(inflated, collapsed_lung(inflated, cbct, to_ct))
+        return _pair(inflated, cbct, to_ct)
 
 
 def collapsed_lung(inflated: Lung, cbct: Segmentation, to_ct: Array | None) -> Lung:
@@ -52,9 +52,16 @@ def collapsed_lung(inflated: Lung, cbct: Segmentation, to_ct: Array | None) -> L
     if to_ct is None:
         collapsed = assemble(cbct, inflated.side, "c-arm")
         return collapsed.moved(align_on_airways(inflated, collapsed))
-    collapsed = assemble(replace(cbct, segments=[x.moved(to_ct) for x in cbct.segments]), inflated.side, "aligned")
-    check_direction(inflated, collapsed, to_ct)
-    return collapsed
+    return assemble(replace(cbct, segments=[x.moved(to_ct) for x in cbct.segments]), inflated.side, "aligned")
+
+
+def _pair(inflated: Lung, cbct: Segmentation, to_ct: Array | None) -> Pair:
+    collapsed = collapsed_lung(inflated, cbct, to_ct)
+    if (rival := None if to_ct is None else check_direction(inflated, collapsed, to_ct)) is not None:
+        log.warning(
+            "The scans fit the transform either way round. Check in Slicer that it puts the cone-beam CT on the CT."
+        )
+    return replace(register_pair(inflated, collapsed), rival=rival)
 
 
 def scan_of(inflated: Lung, cbct: Path, transform: Path | None, roles: Mapping[str, str]) -> Pair:
@@ -63,7 +70,7 @@ def scan_of(inflated: Lung, cbct: Path, transform: Path | None, roles: Mapping[s
     if to_ct is None:
         log.warning(_BY_AIRWAYS)
     with concerning(cbct):
-        return register_pair(inflated, collapsed_lung(inflated, segmentation, to_ct))
+        return _pair(inflated, segmentation, to_ct)
 
 
 def check_points(source: object, positions: Array, labels: Volume) -> None:

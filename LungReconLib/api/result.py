@@ -14,6 +14,7 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import MARGIN, REGION
 from LungReconLib.core.snapshot import Snapshot
+from LungReconLib.core.structure import Structure
 from LungReconLib.networks.prediction import Predictor
 from LungReconLib.perception.automatic import instruments_in, seen_in
 from LungReconLib.rendering.captions import draw_pin
@@ -74,9 +75,14 @@ class Result:
         """
         if not isinstance(estimate := self.outcome, Estimate):
             return {}
-        drawn = (x for x in self.viewer.structures(estimate) if x.role not in (MARGIN, REGION))
+        drawn = (x for x in self.structures if x.role not in (MARGIN, REGION))
         meshes = {x.name: x.collapsed(estimate.coefficients) for x in drawn}
         return {name: x.moved_to(transformed(estimate.world_to_camera, x.vertices)) for name, x in meshes.items()}
+
+    @cached_property
+    def structures(self) -> list[Structure]:
+        """What is drawn."""
+        return self.viewer.structures(self.outcome) if isinstance(self.outcome, Estimate) else []
 
     @cached_property
     def instruments(self) -> Array | None:
@@ -98,7 +104,7 @@ class Result:
             raise InputError(f"frame {self.name} has no picture to draw on: it is damaged, or was not asked for.")
         viewer, lines = self.viewer, [self.pin_line] * bool(self.pin_line)
         if isinstance(self.outcome, Estimate) and self.scope:
-            picture = viewer.overlay(self.frame, self.scope, self.outcome, self.instruments, lines)
+            picture = viewer.overlay(self.frame, self.scope, self.outcome, self.structures, self.instruments, lines)
         else:
             lines = [caption_for(viewer.label, viewer.side), f"No overlay: {self.reason}", *lines]
             picture = preview(self.frame, self.seen, lines, whole_size=True)

@@ -98,8 +98,8 @@ def _write_frames(results: Iterable[Result], footage: Footage, outputs: Outputs,
 
 
 def _perceived(result: Result) -> Result:
-    """The network runs here and not in the drawing threads, each of which would start threads of its own for it."""
-    _ = result.instruments, result.seen
+    """Not in the drawing threads: each would start threads for the network, and shapes would depend on their order."""
+    _ = result.instruments, result.seen, result.structures
     return result
 
 

@@ -1,15 +1,18 @@
 """The one way from a frame to a result. The command line, the worker and the evaluation all take it."""
 
+import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
 
 from LungReconLib.api.annotations import Annotations
 from LungReconLib.api.arguments import as_frame, as_mask
-from LungReconLib.api.pinning import TissuePin
+from LungReconLib.api.pinning import NOTHING_TO_PIN, TissuePin, pin_site
 from LungReconLib.api.result import Result
 from LungReconLib.api.viewer import Viewer
 from LungReconLib.baseline.estimator import NEEDS_MASKS
@@ -19,33 +22,39 @@ from LungReconLib.core.estimate import RESECTING, Refusal
 from LungReconLib.core.files import PathLike, optional_path
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.core.progress import Progress, silent
+from LungReconLib.core.progress import Progress, even_share, silent
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.tracking_segment import InputFrame
 from LungReconLib.estimation.video_estimator import LiveEstimator, Located, TrackedFrame, sweep
 from LungReconLib.scope.canvas import example_on_canvas
-from LungReconLib.scope.field import shrunk
+from LungReconLib.scope.field import Field, field_of, shrunk
 from LungReconLib.scope.footage import Footage
-from LungReconLib.scope.optics import FieldChanged, anchored, rescaled, scope_for
+from LungReconLib.scope.optics import FieldChanged, check_mono, scope_for
 from LungReconLib.scope.undistorter import WORKING_SIZE
 from LungReconLib.scope.video import frame_name
 from LungReconLib.storage.patient import Estimator
 
-DAMAGED = "the frame is damaged"
+log = logging.getLogger(__name__)
+
+DAMAGED = "the frame is damaged, or has another shape than the video's first"
+_MOST_ZOOM, _PIN_TRIALS = 1.04, 60
+_ZOOMED = (
+    "The scope was zoomed between these pictures, and the calibration does not say which zoom it is for. Trust only "
+    "the pictures that were taken at that zoom, or calibrate with LungRecon, which then follows it."
+)
 
 
 class Session:
     """One operation on a patient, through one scope. `Patient.session` makes it.
 
-    It remembers the look of the frames that it was given masks for, and the scope's field in its first frame, so that
-    a later zoom is followed.
+    It remembers the look of the frames that it was fine-tuned on. Otherwise, no picture's answer depends on another.
     """
 
     def __init__(self, estimator: Estimator, viewer: Viewer, optics: Optics, progress: Progress = silent) -> None:
         self.estimator, self.viewer, self.optics, self._progress = estimator, viewer, optics, progress
         self._live: LiveEstimator | None = None
-        self._count = 0
+        self._count, self._radii = 0, list[float]()
 
     def fine_tune(self, outlined: Iterable[tuple[PathLike | Array, PathLike | Array]]) -> None:
         """Learns this operation's look, in seconds, unless the network outlines it well already.
@@ -76,12 +85,20 @@ class Session:
         picture = as_frame(frame)
         labels, predictor = None if mask is None else as_mask(mask, picture), self.estimator.predictor
         try:
-            self.optics = anchored(self.optics, picture)
-            scope = scope_for(picture, self.optics)
+            scope = scope_for(picture, self.optics, field := field_of(picture))
         except FieldChanged as error:
             return Result(name, Refusal(str(error)), picture, None, self.viewer, predictor, labels)
+        self._note_field(field, scope)
         outcome = self.estimator.estimate(picture, labels, scope, landmarks)
         return Result(name, outcome, picture, scope, self.viewer, predictor, labels)
+
+    def _note_field(self, field: Field, scope: Scope) -> None:
+        """No picture's answer may depend on another, so without a calibrated field a zoom can only be told of."""
+        if isinstance(self.optics, Scope) and self.optics.rim is None and field.circle:
+            self._radii.append(field.circle.radii[0] / scope.width)
+            if max(self._radii) > _MOST_ZOOM * min(self._radii):
+                self._radii = self._radii[-1:]
+                log.warning(_ZOOMED)
 
     def video(
         self,
@@ -133,10 +150,22 @@ class Session:
         return self.result_of(tracked, picture)
 
     def _stills(self, footage: Footage, annotations: Annotations) -> Iterator[Result]:
-        for name, frame in footage.frames(footage.names):
-            mask = annotations.mask(name, frame)
-            with concerning(footage.source(name)):
-                result = self.estimate(frame, mask, annotations.landmarks.get(name, ()), name)
+        """A picture that cannot be used is refused. If none can, the input is bad as a whole."""
+        faults = []
+        for name in footage.names:
+            frame = None
+            try:
+                mask = annotations.mask(name, frame := footage.frame(name))
+                with concerning(footage.source(name)):
+                    result = self.estimate(frame, mask, annotations.landmarks.get(name, ()), name)
+            except InputError as error:
+                faults.append(error)
+                if len(faults) == len(footage.names):
+                    raise faults[0] from None
+                reason = re.sub(
+                    r"^.*?[/\\](?=[^/\\]*?: )", "", str(error), count=1
+                )  # a folder may bear a patient's name
+                result = Result(name, Refusal(reason.rstrip(".")), frame, None, self.viewer)
             yield result
 
     @property
@@ -154,7 +183,9 @@ class Session:
         assert video
         size, end = (video.width, video.height), len(video) if resection is None else resection
         with concerning(footage.path):
-            optics = rescaled(self.optics, *size)
+            for middle in islice(video.frames(len(video) // 2), 1):
+                check_mono(middle.picture)
+            optics = footage.optics_for(self.optics)
         decoded = takewhile(lambda x: x.index < end, video.frames(longest=WORKING_SIZE))
         frames, count = (annotations.input_frame(video, x) for x in decoded), 0
         for found in (
@@ -177,9 +208,11 @@ class Session:
         """A sweep's estimates come late, so its frames are read a second time if they are needed."""
         assert footage.video
         decoded, pinned = footage.video.frames() if pictures or pin is not None else iter(()), None
-        ahead = next(decoded, None)
+        ahead, tried, failure = next(decoded, None), list[TrackedFrame](), None
         for found in tracked:
+            tried += [found] * (pin is not None and found.index % (len(footage.names) // _PIN_TRIALS + 1) == 0)
             if not (ahead and ahead.index == found.index):
+                failure = NOTHING_TO_PIN if found.index == pin else failure
                 yield self.result_of(found, None)
                 continue
             frame, ahead = ahead.picture, next(decoded, None)
@@ -187,9 +220,26 @@ class Session:
             if pinned:
                 pinned.follow(frame)
             if found.index == pin:
-                with concerning(footage.source(result.name)):
+                try:
                     pinned = TissuePin.over_nodule(self.viewer, frame, result.scope, result.outcome)
+                except InputError as error:  # the estimates are worth keeping all the same
+                    failure = str(error)
             yield replace(result, pin=pinned.pixel, pin_line=pinned.line) if pinned else result
+        if failure:
+            log.warning("No pin was set at frame %d: %s %s", pin, failure, self._pinnable(tried, footage))
+
+    def _pinnable(self, tried: Sequence[TrackedFrame], footage: Footage) -> str:
+        answered, found = {frame_name(x.index): x for x in tried if isinstance(x.result, Located)}, []
+        for name, frame in footage.frames(answered):
+            with suppress(InputError):
+                pin_site(self.viewer, frame, (result := self.result_of(answered[name], frame)).scope, result.outcome)
+                found.append(str(int(name)))
+        listed = ", ".join(even_share(found, 12))
+        return (
+            f"These frames can be pinned, among others: {listed}."
+            if found
+            else "No frame that was tried can be pinned."
+        )
 
     def result_of(self, tracked: TrackedFrame, frame: Array | None, mask: Array | None = None) -> Result:
         outcome = tracked.result.estimate() if isinstance(tracked.result, Located) else tracked.result

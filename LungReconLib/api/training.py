@@ -17,6 +17,7 @@ from LungReconLib.baseline.observation import observe_example
 from LungReconLib.baseline.training import train_networks
 from LungReconLib.core.camera import Optics, View
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.estimate import UNLABELLED
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import from_file_name
 from LungReconLib.core.progress import Progress, counted, even_share, silent
@@ -52,7 +53,7 @@ class Case:
     optics: Optics
     views: Sequence[View] = ()  # without any, a standard port is proposed
     examples: Path | None = None
-    label: str | None = None  # for overlays; the output's name without one
+    label: str | None = None  # for overlays
 
 
 def train(case: Case, settings: Settings, output: Path | None, progress: Progress = silent) -> Patient:
@@ -61,10 +62,11 @@ def train(case: Case, settings: Settings, output: Path | None, progress: Progres
         raise InputError("the published method learns one view. Give --view once, and train again for another port.")
     if len(case.views) > MOST_VIEWS:
         raise InputError(f"there are {len(case.views)} views. Give at most {MOST_VIEWS}.")
+    label = from_file_name(case.label or UNLABELLED)
     if output is None:
-        return _patient_for(case, settings, case.label or "Patient", progress)[0]
+        return _patient_for(case, settings, label, progress)[0]
     with writing({output: is_patient, beside(output, ".losses.png"): is_our_plot}) as files:
-        patient, losses = _patient_for(case, settings, from_file_name(case.label or output.name), progress)
+        patient, losses = _patient_for(case, settings, label, progress)
         write_patient(files[0], patient)
         plot_losses(losses, files[1])
     return patient

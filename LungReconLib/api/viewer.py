@@ -14,6 +14,7 @@ from LungReconLib.core.files import file_digest
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS, MARGIN, OUTSIDE_FIELD, WALL
+from LungReconLib.core.settings import REGION_LIMIT_MM
 from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
@@ -28,7 +29,7 @@ _SAME_SHAPE_MM = 0.1
 
 
 class Viewer:
-    """Two threads may draw with one."""
+    """Two threads may draw with one. `structures` keeps a shape while it hardly changes, so it is called in order."""
 
     def __init__(
         self,
@@ -39,9 +40,11 @@ class Viewer:
         nodules: Mapping[str, Array],
         points: Mapping[str, Array],
         margins_mm: Mapping[str, float],
+        limit_mm: float = REGION_LIMIT_MM,
     ) -> None:
         self.label, self.side, self.collapse, self._structures = label, side, collapse, structures
         self._nodules, self.user_points, self.margins_mm = list(nodules), list(points), margins_mm
+        self.limit_mm = limit_mm
         self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
         self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
         self._overlay: Overlay | None = None
@@ -68,7 +71,7 @@ class Viewer:
     def structures(self, estimate: Estimate) -> list[Structure]:
         """What is drawn: a region that is wider than the margin stands in place of its nodule."""
         regions = self.regions(estimate)
-        wide = too_wide(regions, self.margins_mm)
+        wide = too_wide(regions, self.limit_mm)
         surface = displaced(self.collapse.surfaces.mesh.vertices, self.collapse.modes, estimate.coefficients)
         before, anatomy = self._anatomy
         if not np.abs(surface - before).max() < _SAME_SHAPE_MM:  # as it mostly is, from frame to frame
@@ -79,19 +82,19 @@ class Viewer:
         ]
 
     def _drawn_points(self, estimate: Estimate) -> dict[str, Array]:
-        wide = too_wide(self.regions(estimate), self.margins_mm)
+        wide = too_wide(self.regions(estimate), self.limit_mm)
         return {name: point for name, point in self.collapsed_points(estimate).items() if name not in wide}
 
     def record(self, name: str, result: Estimate | Refusal) -> dict[str, Any]:
         if isinstance(result, Refusal):
             return frame_record(name, result, 0, {}, {}, False)
         remaining = self.collapse.remaining_volume(result.coefficients)
-        wide = bool(too_wide(self.regions(result), self.margins_mm))
+        wide = bool(too_wide(self.regions(result), self.limit_mm))
         return frame_record(name, result, remaining, self.collapsed_points(result), self.covariances(result), wide)
 
     def captions(self, estimate: Estimate) -> list[str]:
         remaining = self.collapse.remaining_volume(estimate.coefficients)
-        lines = state_lines(remaining, estimate, self.regions(estimate), self.margins_mm)
+        lines = state_lines(remaining, estimate, self.regions(estimate), self.margins_mm, self.limit_mm)
         return [caption_for(self.label, self.side), *lines]
 
     def index(
@@ -102,7 +105,13 @@ class Viewer:
         return {**about, "files": {name: file_digest(folder / name) for name in files}, "frames": records}
 
     def overlay(
-        self, frame: Array, scope: Scope, estimate: Estimate, in_front: Array | None = None, lines: Sequence[str] = ()
+        self,
+        frame: Array,
+        scope: Scope,
+        estimate: Estimate,
+        structures: Sequence[Structure],
+        in_front: Array | None,
+        lines: Sequence[str],
     ) -> Array:
         if (overlay := self._overlay) is None or overlay.scope.to_json() != scope.to_json():
             overlay = self._overlay = Overlay(scope)
@@ -110,9 +119,7 @@ class Viewer:
         seen = {
             name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points if name in points
         }
-        return overlay.drawn(
-            frame, self.structures(estimate), estimate, seen, [*self.captions(estimate), *lines], in_front
-        )
+        return overlay.drawn(frame, structures, estimate, seen, [*self.captions(estimate), *lines], in_front)
 
     def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
         pinhole, points = undistorted_scope(scope), self._drawn_points(estimate)

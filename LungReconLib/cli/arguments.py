@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungReconLib import PROGRAM
 from LungReconLib.core.roles import CLICK_LABELS, ROLES, SIDES, Click
-from LungReconLib.core.settings import MARGIN_MM, METHODS, RANGES, TRANSLATIONS, Settings
+from LungReconLib.core.settings import METHODS, RANGES, REGION_LIMIT_MM, TRANSLATIONS, Settings
 
 
 def _role(text: str) -> tuple[str, str]:
@@ -123,7 +123,7 @@ def parser() -> argparse.ArgumentParser:
         "--translation", choices=TRANSLATIONS, default=Settings.translation, help="of the paper's method"
     )
     _effort(train)
-    train.add_argument("--label", help="names the case on overlays; default: the output's name")
+    train.add_argument("--label", help="names the case on overlays; use no real name")
     _output(train, "PATIENT", "the trained patient; a plot goes to PATIENT.losses.png")
 
     estimate = add("estimate", "find the collapsed lung and the camera in frames, and draw overlays")
@@ -137,13 +137,9 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("--pin", type=int, metavar="N", help="at this frame, pin the surface over the nodule")
     estimate.add_argument("--resection", type=int, metavar="N", help="the frame from which only the pin is followed")
     estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
-    estimate.add_argument(
-        "--margin",
-        type=float,
-        default=MARGIN_MM,
-        metavar="MM",
-        help="a less sure tumor is not drawn; default: %(default)g",
-    )
+    estimate.add_argument("--margin", type=float, default=0, metavar="MM", help="the resection margin to draw")
+    limit = "a nodule whose 95%% region is wider is not drawn; default: %(default)g"
+    estimate.add_argument("--region-limit", type=float, default=REGION_LIMIT_MM, metavar="MM", help=limit)
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ and refused/ or overlay.mp4, and scene.mrb")
 

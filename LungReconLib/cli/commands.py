@@ -63,7 +63,9 @@ def _keywords(args: Namespace) -> dict[str, Any]:
 def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import estimation, results_folder
 
-    session = lungrecon.load_patient(args.patient, progress).session(args.points, args.scope, args.margin, progress)
+    session = lungrecon.load_patient(args.patient, progress).session(
+        args.points, args.scope, args.margin, progress, args.region_limit
+    )
     drawn = not args.no_overlay
     outputs = results_folder.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
     options = {name: getattr(args, name) for name in ("live", "masks", "landmarks", "pin", "resection")}

@@ -78,6 +78,7 @@ class Jobs:
         self.last: Job | None = None  # the latest that has ended with something to tell
         self.warm: Worker | None = None
         self.asked: tuple[Worker, Request] | None = None
+        self.broken: list[str] = []  # packages that look installed, and that a worker could not load
         self._polling = False
 
     @property
@@ -132,16 +133,19 @@ class Jobs:
 
     def shut_down(self) -> None:
         self.cancel()
+        self.stop_worker()
+        self.last = None
+
+    def stop_worker(self) -> None:
         if self.warm:
             self.warm.stop()
-        self.warm = self.last = None
+        self.warm = None
 
     def _ask(self, request: Request | None) -> None:
         if request is None:
             return
         if not request.own_process and not (self.warm and self.warm.alive):
-            if self.warm:
-                self.warm.stop()
+            self.stop_worker()
             self.warm = self._start_worker()
         worker = self._start_worker() if request.own_process else self.warm
         assert worker
@@ -172,6 +176,12 @@ class Jobs:
                     self._ask(job.work.send(take_message(worker.folder / reply["result"])))
                 elif "refusal" in reply:
                     self._ask(job.work.throw(InputError(reply["refusal"])))
+                elif "broken" in reply:
+                    self.broken = reply["broken"]
+                    self.stop_worker()
+                    raise InputError(
+                        f"These packages do not load: {', '.join(self.broken)}. Press Install to mend them."
+                    )
                 else:
                     log.error(reply["failure"])
                     raise WorkerError(f"{job.title} failed: {reply['failure'].strip().splitlines()[-1]}")

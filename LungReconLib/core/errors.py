@@ -6,6 +6,7 @@ from math import inf
 from pathlib import Path
 
 _PARSING_ERRORS = (OSError, ValueError, LookupError, TypeError, AttributeError, EOFError, RecursionError, MemoryError)
+TWO_SCANS = "the whole lung and the lobes are not of one scan"
 TEXT_BYTES = 2**20  # the most of a calibration, a view or a transform
 
 

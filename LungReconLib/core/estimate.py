@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.geometry import Array, transformed
-from LungReconLib.core.settings import MARGIN_MM
-from LungReconLib.core.uncertainty import CALIBRATED_ON, Region, Uncertainty
+from LungReconLib.core.uncertainty import Region, Uncertainty
 
 DISCLAIMER = "Research use only"
+UNLABELLED = "Unlabelled case"  # never a file's name, which may be the patient's
 RESECTING = "the resection has started, and the lung is no longer the one that was planned on"
 _MOST_LINES = 4
 
@@ -34,20 +34,24 @@ def caption_for(label: str, side: str) -> str:
 
 
 def state_lines(
-    remaining_volume: float, estimate: Estimate, regions: Mapping[str, Region], margins_mm: Mapping[str, float]
+    remaining_volume: float,
+    estimate: Estimate,
+    regions: Mapping[str, Region],
+    margins_mm: Mapping[str, float],
+    limit_mm: float,
 ) -> list[str]:
     """What an overlay says of its estimate."""
     volume = f"At {remaining_volume:.0%} of its volume"
     if estimate.uncertainty is None:
         return [f"{volume}. {'Adjusted by hand, error' if estimate.by_hand else 'Error'} unknown"]
-    lines = [region.sentence(name, margins_mm.get(name, MARGIN_MM)) for name, region in regions.items()][:_MOST_LINES]
-    advice = [f"To narrow it, {estimate.uncertainty.advice}"] if too_wide(regions, margins_mm) else []
-    return [f"{volume}. Regions are calibrated on {CALIBRATED_ON}", *lines, *advice]
+    lines = [region.sentence(name, margins_mm.get(name, 0), limit_mm) for name, region in regions.items()][:_MOST_LINES]
+    advice = [f"To narrow it, {estimate.uncertainty.advice}"] if too_wide(regions, limit_mm) else []
+    return [f"{volume}. Regions are calibrated on {estimate.uncertainty.calibrated_on}", *lines, *advice]
 
 
-def too_wide(regions: Mapping[str, Region], margins_mm: Mapping[str, float]) -> set[str]:
+def too_wide(regions: Mapping[str, Region], limit_mm: float) -> set[str]:
     """The nodules that are not to be drawn."""
-    return {name for name, region in regions.items() if region.wider_than(margins_mm.get(name, MARGIN_MM))}
+    return {name for name, region in regions.items() if region.radius_mm > limit_mm}
 
 
 def frame_record(
@@ -74,5 +78,7 @@ def frame_record(
     if result.uncertainty:
         stacked = np.reshape(list(covariances.values()), (-1, 3, 3))
         record["covariances"] = dict(zip(covariances, ((stacked + stacked.swapaxes(1, 2)) / 2).round(4).tolist()))
-        record |= {"calibrated_on": CALIBRATED_ON} | ({"advice": result.uncertainty.advice} if wide else {})
+        record |= {"calibrated_on": result.uncertainty.calibrated_on} | (
+            {"advice": result.uncertainty.advice} if wide else {}
+        )
     return record

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-import tempfile
+import shutil
+import uuid
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -27,10 +28,13 @@ def optional_path(given: PathLike | None) -> Path | None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path of the same name to write to, which takes the place of `path` if all goes well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".lungrecon-", dir=path.parent) as folder:
-        aside = Path(folder) / path.name
-        yield aside
+    # Not by tempfile: on Windows its folders are private, and a file that is renamed out of one stays so.
+    (folder := path.with_name(f".lungrecon-{uuid.uuid4().hex[:12]}")).mkdir()
+    try:
+        yield (aside := folder / path.name)
         aside.replace(path)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_json(path: Path, content: Any) -> None:

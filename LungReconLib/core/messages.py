@@ -41,6 +41,7 @@ class Drawing:
     patient: Path | None  # whose coefficients an estimate has; none for an overlay that is aligned by hand
     label: str
     margins_mm: Mapping[str, float]
+    limit_mm: float
     hidden: Sequence[Sequence[str]]  # roles and names
 
 
@@ -104,7 +105,6 @@ class ShownFrame:
 @dataclass(frozen=True)
 class Estimated:
     view: FrameView
-    optics: Optics  # with the field against which a later zoom shows
     outlined: int  # how many frames have been learned from, if this one's mask was added
 
 

@@ -9,8 +9,15 @@ RANGES = ("wide", "narrow")
 TRANSLATIONS = ("vae", "canny")
 MOST_VIEWS = 6
 MARGIN_MM, MOST_MARGIN_MM = 20.0, 50.0
+REGION_LIMIT_MM, MOST_REGION_LIMIT_MM = 20.0, 100.0  # a nodule whose 95% region is wider is not drawn
 PICTURES = (100, 100_000)
 OMEGA_REACH = 0.05  # ω varies over a width of 0.1 around 1
+
+
+def checked_limit(limit_mm: float) -> float:
+    if not 1 <= limit_mm <= MOST_REGION_LIMIT_MM:
+        raise InputError(f"the region limit must be from 1 to {MOST_REGION_LIMIT_MM:g} mm.")
+    return float(limit_mm)
 
 
 @dataclass(frozen=True)

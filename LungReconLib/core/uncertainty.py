@@ -15,6 +15,7 @@ class Uncertainty:
     covariance: Array  # of a small turn (radians) and shift (mm) in the camera's frame, then of the components
     detail_mm: float  # what no mode can show, in each direction
     advice: str  # how to get a surer frame
+    calibrated_on: str = CALIBRATED_ON
 
     def in_chest(self) -> "Uncertainty":
         """Of where the lung lies in the chest, wherever the camera is."""
@@ -44,17 +45,15 @@ class Region:
     def holds(self, point: Array) -> bool:
         return bool((point - self.centre) @ np.linalg.solve(self.covariance, point - self.centre) <= CHI2_95)
 
-    def wider_than(self, margin_mm: float) -> bool:
-        """Then a cut around the drawn nodule could miss the real one, and the nodule is not drawn."""
-        return self.radius_mm > margin_mm
-
     def surface(self, unit_sphere: Array) -> Array:
         return self.centre + unit_sphere @ np.linalg.cholesky(CHI2_95 * self.covariance).T
 
-    def sentence(self, name: str, margin_mm: float) -> str:
+    def sentence(self, name: str, margin_mm: float, limit_mm: float) -> str:
         sight = self.centre / max(float(np.linalg.norm(self.centre)), 1e-9)
         aside = np.eye(3) - np.outer(sight, sight)
         across = np.sqrt(CHI2_95 * np.linalg.eigvalsh(aside @ self.covariance @ aside)[-1])
         deep = np.sqrt(CHI2_95 * sight @ self.covariance @ sight)
         sizes = f"{name}: 95% within {np.ceil(self.radius_mm):.0f} mm ({across:.0f} across, {deep:.0f} in depth)"
-        return f"{sizes}. Wider than its {margin_mm:g} mm margin" if self.wider_than(margin_mm) else sizes
+        if self.radius_mm > limit_mm:
+            return f"{sizes}. Not drawn, as that is over {limit_mm:g} mm"
+        return f"{sizes}. Wider than its {margin_mm:g} mm margin" if 0 < margin_mm < self.radius_mm else sizes

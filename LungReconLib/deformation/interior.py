@@ -17,7 +17,7 @@ from LungReconLib.core.structure import displaced
 from LungReconLib.deformation.cohort import correspond
 from LungReconLib.deformation.model import ShapeModel, Surfaces, carried
 from LungReconLib.registration.cuts import widest_end
-from LungReconLib.registration.layouts import Parts, layouts_from, misplaced_lobe
+from LungReconLib.registration.layouts import Parts, check_lobe_order, layouts_from
 from LungReconLib.registration.meshing import Template
 from LungReconLib.registration.ownership import owners, shares
 from LungReconLib.registration.pairs import MOST_DISTANCE_MM
@@ -85,8 +85,7 @@ class Collapse:
 
 
 def check_lobes(lung: Lung) -> None:
-    if fault := misplaced_lobe(lung):
-        raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
+    check_lobe_order(lung)
     if widest_end(lung.mask()) > _MOST_CUT:  # the cut would pass for the lung's edge, and for the chest's
         raise InputError("the scan cuts the lung off above or below. Give a CT of the whole lung, at full inspiration.")
     if lung.side == "right" and lung.lobes == ("upper", "lower"):

@@ -11,7 +11,7 @@ from scipy import linalg
 
 from LungReconLib.anatomy.isosurfaces import decimated
 from LungReconLib.anatomy.lung import Lung
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.chest import Chest
 from LungReconLib.deformation.interior import Collapse
@@ -42,6 +42,9 @@ def prior_collapse(
     if scan:
         mean = np.vstack([scan.displacements(x.samples, (name,)) for name, x in lobes.items()])
         spreads = spreads * _SCANNED_WEIGHT
+        if scan.rival is not None:  # so that the regions hold either way
+            collapsed = np.vstack([x.samples for x in lobes.values()]) + mean
+            spreads = np.vstack([spreads, [(transformed(scan.rival, collapsed) - collapsed) / 2]])
     spreads = np.vstack([spreads, _own_fields(list(lobes.values()))]).reshape(-1, mean.size)
     mixes = np.linalg.eigh(spreads @ spreads.T)[1][:, ::-1][:, :_COMPONENTS]
     modes = np.vstack([mean[None], (mixes.T @ spreads).reshape(-1, *mean.shape)])

@@ -20,6 +20,7 @@ from LungReconLib.planning.ports import Port, far_from
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _ADVICE = "sweep the scope in and out and from side to side, with the ribs and a fissure in view"
+_CALIBRATED_ON = "simulated still pictures, not on video"
 # The noise scale of each Gauss-Newton step.
 _FROM_PROPOSAL, _FROM_START, _FROM_RESTART, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
 _DISTINCT_MM = 6.0
@@ -38,7 +39,7 @@ class Solution:
         change = np.eye(6 + count, 7 + count, 1)
         change[:6] = 0
         change[:6, :6], change[3:6, 6] = twists_of(camera, camera @ TWISTS), camera[:3, 3]
-        uncertainty = Uncertainty(change @ self.covariance @ change.T, self.detail_mm, _ADVICE)
+        uncertainty = Uncertainty(change @ self.covariance @ change.T, self.detail_mm, _ADVICE, _CALIBRATED_ON)
         return Estimate(
             np.append(1.0, self.placement.weights[:count]), self.placement.pose_of(in_map), False, uncertainty
         )

@@ -1,21 +1,39 @@
 """What every network is trained on, and the loop that does it."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 
 import numpy as np
 import torch
+from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, Step
 from LungReconLib.networks import optimisers
 
+log = logging.getLogger(__name__)
+
 _REPORTS = 40
 
 History = list[dict[str, float]]
+
+
+@cache
+def _cuda_works() -> bool:
+    """A build of torch may find a card for which it has no kernels."""
+    if not torch.cuda.is_available():
+        return False
+    try:
+        ones = torch.ones(1, 1, 3, 3, device="cuda")
+        return bool(nn.functional.conv2d(ones + ones, ones).item() == 18)
+    except RuntimeError as error:
+        log.warning("The graphics card cannot run this build of torch, so the processor is used (%.80s).", error)
+        return False
 
 
 @dataclass(frozen=True)
@@ -26,10 +44,10 @@ class Machine:
 
     @classmethod
     def fastest(cls) -> "Machine":
-        if torch.cuda.is_available():
+        if _cuda_works():
             return cls(torch.device("cuda"), half_precision=False)
         # Without the instructions, bfloat16 is emulated and far slower than float32.
-        return cls(torch.device("cpu"), half_precision=torch.cpu._is_avx512_bf16_supported())
+        return cls(torch.device("cpu"), half_precision=bool(get_host_cpu_features().get("avx512bf16")))
 
     @property
     def dtype(self) -> torch.dtype:

@@ -71,6 +71,9 @@ class DerivedState:
                 aside.write_bytes(content)
         return path
 
+    def model_file(self) -> Path | None:
+        return self.stored_file("model", self.store.state.model["digest"]) if self.store.state.model else None
+
     def patient_file(self) -> Path:
         return self.stored_file("patient", self.store.state.trained["key"])
 
@@ -114,9 +117,8 @@ class DerivedState:
         state, side = self.store.state, self.status.side
         if self.status.opened:
             return LungSource(folder, side, titles, opened=self.stored_file("patient", state.opened["key"]))
-        model = self.stored_file("model", state.model["digest"]) if state.model else None
         scan = self.stored_file("cone beam", state.cone_beam["key"] + ".zip") if state.cone_beam else None
-        return LungSource(folder, side, titles, model, scan, state.cone_beam.get("aligned", False))
+        return LungSource(folder, side, titles, self.model_file(), scan, state.cone_beam.get("aligned", False))
 
     def drawing(self, patient_key: str | None) -> Work[Drawing]:
         """For estimates of this trained patient."""
@@ -124,7 +126,14 @@ class DerivedState:
         hidden = (models.structure(x) for x in models.nodes() if not x.GetDisplayNode().GetVisibility())
         patient = self.stored_file("patient", patient_key) if patient_key else None
         margins_mm = self.store.state.margins.get("mm", {})
-        return Drawing(lung, patient, self.status.label, margins_mm, [[x.role, x.name] for x in hidden])
+        return Drawing(
+            lung,
+            patient,
+            self.status.label,
+            margins_mm,
+            self.store.state.region_limit_mm,
+            [[x.role, x.name] for x in hidden],
+        )
 
     def _shape_overlay(self) -> Work[None]:
         """Gives every model its place under the estimate, if there is one of this anatomy."""

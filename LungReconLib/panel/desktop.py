@@ -1,5 +1,6 @@
 """Every call that only the Slicer desktop application answers. docs/extension.md lists where each was checked."""
 
+import html
 import importlib
 import shutil
 import sys
@@ -147,17 +148,20 @@ def choose_folder(title: str) -> Path | None:
     return Path(name) if name else None
 
 
-def confirm(question: str) -> bool:
-    return bool(slicer.util.confirmOkCancelDisplay(question, "LungRecon"))
+def confirm(question: str, picture: Path | None = None) -> bool:
+    shown = f'<img src="{picture.as_uri()}" width="960">' if picture else ""
+    return bool(slicer.util.confirmOkCancelDisplay(f"<p>{html.escape(question, quote=False)}</p>{shown}", "LungRecon"))
 
 
 def pip_install(arguments: list[str]) -> None:
     slicer.util.pip_install(arguments)
 
 
-def install_torch(version: str) -> None:
+def install_torch(version: str, again: bool) -> None:
     try:
         utilities = importlib.import_module("PyTorchUtils")
     except ModuleNotFoundError as error:
         raise InputError("Install the PyTorch extension from the Extensions Manager, and restart Slicer.") from error
+    if again:  # or pip would find its metadata, and do nothing
+        utilities.PyTorchUtilsLogic().uninstallTorch()
     utilities.PyTorchUtilsLogic().installTorch(askConfirmation=False, torchVersionRequirement=version)

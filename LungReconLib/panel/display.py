@@ -48,7 +48,7 @@ class Display:
         overlay = state.showing == "overlay" and bool(state.overlay)
         estimate = status.estimate() if overlay else None
         regions = status.regions() if estimate else {}
-        unsure, self.unsure = self.unsure, too_wide(regions, self.margins_mm()) if regions else set()
+        unsure, self.unsure = self.unsure, too_wide(regions, state.region_limit_mm)
         coefficients = estimate.coefficients if estimate else np.array(state.coefficients)
         if status.planned and (self.models.deform(coefficients, estimate is not None) or unsure != self.unsure):
             self._measure()
@@ -56,7 +56,11 @@ class Display:
         if overlay:
             pinhole, pose = Scope.from_json(state.overlay["pinhole"]), estimate.world_to_camera if estimate else None
             lines = [status.why_no_estimate() or "", *[_SEEN] * state.overlay.get("seen", False)]
-            lines = state_lines(self.remaining_volume, estimate, regions, self.margins_mm()) if estimate else lines
+            lines = (
+                state_lines(self.remaining_volume, estimate, regions, self.margins_mm(), state.region_limit_mm)
+                if estimate
+                else lines
+            )
             picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", *lines]
             lines += [state.overlay["pin"]["line"]] if "pin" in state.overlay else []
         else:
@@ -82,7 +86,7 @@ class Display:
         return margins_for(self.store, [self.models.structure(node).name for node in self.models.nodes("tumor")])
 
     def withholds(self, structure: Structure) -> bool:
-        """A nodule whose region is wider than its margin is not drawn, nor is that margin."""
+        """A nodule whose region is wider than the limit is not drawn, nor is its margin."""
         return structure.role in ("tumor", MARGIN) and structure.name in self.unsure
 
     def _planned_pose(self) -> tuple[Array | None, str]:

@@ -111,6 +111,7 @@ class Logic:
     result = _at_once(overlay.result)
     show_overlay = _at_once(overlay.show_overlay)
     measurements = _at_once(overlay.measurements)
+    set_region_limit = _at_once(overlay.set_region_limit)
     adjust = _at_once(overlay.adjust)
     undo = _at_once(overlay.undo)
 

@@ -23,6 +23,11 @@ class Nodule:
     point_id: str = ""
     diameter_mm: float = 0.0
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """Which stays when it is renamed."""
+        return (self.segment.node.GetID(), self.segment.id) if self.segment else ("", self.point_id)
+
 
 def checked(size: str, value: float) -> float:
     low, high = LIMITS_MM[size]

@@ -1,8 +1,6 @@
 """The module's life in one Slicer: it watches the scene, runs the jobs, and tells the views and the panel."""
 
 import functools
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,6 +12,7 @@ import slicer
 from LungReconLib.client import packages
 from LungReconLib.client.jobs import Job, Jobs, Work
 from LungReconLib.client.worker import Worker
+from LungReconLib.client.workspace import Workspace, remove_abandoned
 from LungReconLib.panel import desktop, landmarks
 from LungReconLib.panel.derived_state import DerivedState
 from LungReconLib.panel.display import Display
@@ -24,6 +23,7 @@ from LungReconLib.scene.outline import CLICKS, LANDMARK_PIXELS, Outline
 from LungReconLib.scene.store import Store
 
 REQUIREMENTS = desktop.RESOURCES / "requirements.txt"
+OUTLINE_REQUIREMENTS = desktop.RESOURCES / "outline-requirements.txt"
 _TICK_MS = 10
 _SETTLE_S = 0.3  # after an edit, before the segmentation is read again
 
@@ -40,7 +40,7 @@ class Session:
         self.outline, self.stream, self.panel_open = Outline(self.store), Stream(), False
         self.on_clicks: Callable[[], object] | None = None
         self._clicked = False
-        self._folder: Path | None = None
+        self._workspace: Workspace | None = None
         self._watches: dict[str, list[tuple[Any, int]]] = {}
         self._watched_ids: list[str] = []
         self._upkeep_due: float | None = None
@@ -57,14 +57,13 @@ class Session:
             (scene, scene.NodeRemovedEvent, self._nodes_changed),
         ])  # fmt: skip
         desktop.on_quit(self.shut_down)
+        remove_abandoned(desktop.temporary_folder())
         register_layouts(scene)
         self._reopen()
 
     def workspace(self) -> Path:
-        """Readable by this user alone, and removed with the scene: it holds the patient's anatomy."""
-        if self._folder is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="LungRecon-", dir=desktop.temporary_folder()))
-        return self._folder
+        self._workspace = self._workspace or Workspace(desktop.temporary_folder())
+        return self._workspace.path
 
     def run(
         self,
@@ -77,7 +76,9 @@ class Session:
         return job if callback else self.jobs.wait(job, desktop.process_events)
 
     def look_for_packages(self) -> None:
-        self.status.missing_packages = packages.missing(REQUIREMENTS, desktop.own_packages_folder())
+        self.status.missing_packages = sorted(
+            {*packages.missing(REQUIREMENTS, desktop.own_packages_folder()), *self.jobs.broken}
+        )
 
     def _start_worker(self) -> Worker:
         return Worker(desktop.python(), self.workspace(), [desktop.own_packages_folder()])
@@ -125,12 +126,14 @@ class Session:
         self._watched_ids = []
         self.display.release()
         self.derived.forget()
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
-        self._folder = None
+        if self._workspace:
+            self._workspace.remove()
+        self._workspace = None
 
     def _jobs_changed(self) -> None:
         if not self._closing:
+            if self.jobs.broken:
+                self.look_for_packages()
             self._timer.start()
             for listener in self.listeners:
                 listener()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.camera import Optics, View, optics_from_json
-from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.estimate import UNLABELLED, Estimate
 from LungReconLib.core.roles import LOBE_LABELS
 from LungReconLib.core.uncertainty import Region, Uncertainty
 from LungReconLib.scene import nodes
@@ -66,8 +66,7 @@ class Status:
 
     @property
     def label(self) -> str:
-        first = self.store.get("segmentation")
-        return self.store.state.label or (first.GetName() if first else "Unnamed")
+        return self.store.state.label or UNLABELLED
 
     @property
     def reading_key(self) -> str:
@@ -109,12 +108,6 @@ class Status:
     @property
     def optics(self) -> Optics:
         return optics_from_json(self.store.state.optics["optics"])
-
-    @property
-    def anchored_optics(self) -> Optics:
-        """With the field of the first frame that was estimated, against which a zoom shows."""
-        anchored = self.store.state.trained.get("anchored", {})
-        return optics_from_json(anchored["optics"]) if anchored.get("for") == self.overlay_key else self.optics
 
     @property
     def has_lobes(self) -> bool:
@@ -231,6 +224,8 @@ class Status:
             return "Estimate a frame in step 5."
         if self.unchecked:
             return "The segmentation is being checked for changes."
+        if "waiting" in self.store.state.overlay:
+            return f"No overlay yet: {self.store.state.overlay['refusal']}."
         return None if self.overlay_current else f"{OUT_OF_DATE}."
 
     def why_no_estimate(self) -> str | None:

@@ -45,7 +45,7 @@ class Stream:
 
     def __init__(self) -> None:
         self.source: Source | None = None
-        self._observer: int | None = None
+        self._observers: list[int] = []
         self._on_tick: Callable[[], None] = lambda: None
         self._timer = qt.QTimer()
         self._timer.setInterval(_TICK_MS)
@@ -55,7 +55,11 @@ class Stream:
         self.close()
         self.source, self._on_tick = source, on_tick
         if source.path is None:
-            self._observer = source.node.AddObserver(source.node.ImageDataModifiedEvent, lambda *_: self.note_frame())
+            # A compressed feed has an event of its own, and is decoded only when its picture is asked for.
+            names = ("ImageDataModifiedEvent", *["FrameModifiedEvent"] * source.node.IsA("vtkMRMLStreamingVolumeNode"))
+            self._observers = [
+                source.node.AddObserver(getattr(source.node, x), lambda *_: self.note_frame()) for x in names
+            ]
         self._timer.start()
 
     def note_frame(self) -> None:
@@ -63,7 +67,7 @@ class Stream:
             self.source.due, self.source.arrived = True, time.monotonic()
 
     def close(self) -> None:
-        if self.source and self._observer is not None:
-            self.source.node.RemoveObserver(self._observer)
+        while self.source and self._observers:
+            self.source.node.RemoveObserver(self._observers.pop())
         self._timer.stop()
-        self.source = self._observer = None
+        self.source = None

@@ -42,6 +42,13 @@ def show_text(label: Widget, text: str | None) -> None:
     label.setVisible(bool(text))
 
 
+def show_value(box: Widget, value: float) -> None:
+    """It leaves alone what the user is typing."""
+    if box.property("value") != value:
+        with quietly(box):
+            box.setValue(value)
+
+
 def fill(combo: Widget, items: Sequence[tuple[str, str]], chosen: str) -> None:
     """Items are text and data."""
     with quietly(combo):

@@ -1,14 +1,16 @@
 """Brings a cone-beam CT from the C-arm's frame into the CT's, on the central airways, which barely move."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from LungReconLib.anatomy.lung import Lung
-from LungReconLib.anatomy.morphology import dilated
 from LungReconLib.anatomy.volume import Volume, union
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, affine, transformed
+from LungReconLib.core.roles import lateral
 from LungReconLib.registration.body import Body, body_of
 from LungReconLib.registration.cuts import Coverage
 
@@ -16,31 +18,50 @@ _WAY_OUT = (
     "Register the cone-beam CT to the CT in Slicer, on the spine, and give that transform (--transform, or "
     "cbct_to_ct.tfm in a cohort); or segment the trachea and both main bronchi in both scans."
 )
-_MATCH_MM = 2.0
+_MATCH_MM, _SAME_MM, _MOST_SINKING_MM = 2.0, 1.5, 12.0
 _LEAST_MATCHED = 0.6
 _MOST_DOUBT_MM = 10.0
 
 
 def share_inside(inflated: Lung, collapsed_points: Array) -> float:
     """How much of the collapsed lung lies where the inflated one was, give or take 6 mm: nearly all, if aligned."""
-    chest = inflated.labels.holding(dilated(inflated.labels.voxels > 0, 4))
-    return float(chest.at(collapsed_points).mean())
+    return float(inflated.surroundings.at(collapsed_points).mean())
 
 
-def check_direction(inflated: Lung, collapsed: Lung, to_ct: Array) -> None:
-    """`collapsed` has been moved by the transform. The wrong way round, a small one leaves it in the chest."""
-    readings = collapsed, collapsed.moved(np.linalg.inv(to_ct @ to_ct))
-    given, inverse = (share_inside(inflated, lung.labels.points(4)) for lung in readings)
-    backwards = inverse > given + 0.05
-    if all("airways" in lung.trees for lung in (inflated, collapsed)):
-        airways = KDTree(inflated.trees["airways"].points(), balanced_tree=False, compact_nodes=False)
-        samples = (lung.trees["airways"].points() for lung in readings)
-        given, inverse = (np.percentile(airways.query(x[:: len(x) // 200 + 1], eps=0.1)[0], 75) for x in samples)
-        backwards = given > 2 * inverse + _MATCH_MM or (backwards and given > inverse)
-    if backwards:
+def check_direction(inflated: Lung, collapsed: Lung, to_ct: Array) -> Array | None:
+    """`collapsed` has been moved by the transform. The wrong way round, a small one leaves it in the chest.
+
+    If the scans cannot tell, it returns the further move that the other way round would make.
+    """
+    back, points = np.linalg.inv(to_ct @ to_ct), collapsed.labels.points(4)
+    if np.linalg.norm((turned := transformed(back, points)) - points, axis=1).mean() < _SAME_MM:
+        return None
+    evidence = (share_inside(inflated, points) - share_inside(inflated, turned)) / 0.05
+    if evidence < 5 and all("airways" in lung.trees for lung in (inflated, collapsed)):
+        given, inverse = _airways_astray_mm(inflated, collapsed, [np.eye(4), back])
+        evidence = (inverse - given) / _SAME_MM if abs(inverse - given) > _SAME_MM else evidence
+    if evidence < -1:
         raise InputError(
             "the transform is the wrong way round: its inverse puts the cone-beam CT on the CT. Invert it in Slicer."
         )
+    return None if evidence > 1 else back
+
+
+def _airways_astray_mm(inflated: Lung, collapsed: Lung, moves: Sequence[Array]) -> list[float]:
+    """How far each move leaves them from where they can be: they sink with the mediastinum, and go no other way."""
+    tree = KDTree((fixed := body_of(inflated.trees["airways"], Coverage())).points)
+    if (central := _outside_lung(collapsed)).volume_ml() < 1:
+        return [0.0 for _ in moves]
+    moving = body_of(central, Coverage())
+    matched, pose = max((_refined(move, fixed, moving, tree) for move in moves), key=lambda fit: fit[0])
+    if matched < _LEAST_MATCHED / 2:
+        return [0.0 for _ in moves]
+    found = []
+    for move in moves:
+        misses = transformed(pose, moving.points) - transformed(move, moving.points)
+        misses[:, 0] -= lateral(inflated.side) * (lateral(inflated.side) * misses[:, 0]).clip(0, _MOST_SINKING_MM)
+        found.append(float(np.linalg.norm(misses, axis=1).mean()))
+    return found
 
 
 def align_on_airways(inflated: Lung, collapsed: Lung) -> Array:
@@ -66,12 +87,15 @@ def align_on_airways(inflated: Lung, collapsed: Lung) -> Array:
     return best
 
 
+def _outside_lung(lung: Lung) -> Volume:
+    """Of the airways: those inside collapse with it."""
+    airways = lung.trees["airways"]
+    return airways.holding(airways.voxels & ~union([lung.mask()], airways).voxels)
+
+
 def _central(lung: Lung, scan: str) -> Volume:
-    """The airways outside the lung: those inside collapse with it."""
-    if airways := lung.trees.get("airways"):
-        central = airways.holding(airways.voxels & ~union([lung.mask()], airways).voxels)
-        if central.volume_ml() >= 1:
-            return central
+    if "airways" in lung.trees and (central := _outside_lung(lung)).volume_ml() >= 1:
+        return central
     raise InputError(f"there is no transform, and the {scan} has no airways to align on. {_WAY_OUT}")
 
 

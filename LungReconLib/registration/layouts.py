@@ -7,6 +7,7 @@ from scipy.spatial import ConvexHull, KDTree
 
 from LungReconLib.anatomy.lung import Lung
 from LungReconLib.anatomy.sides import IN_FRONT_MM
+from LungReconLib.core.errors import InputError
 from LungReconLib.core.roles import lobes_of
 
 Parts = dict[str, tuple[str, ...]]  # a surface's name, and the lobes that it encloses
@@ -47,6 +48,11 @@ def misplaced_lobe(lung: Lung) -> str | None:
     if lung.side == "right" and "middle" not in lung.lobes and _hollow_mm(lung) > _MOST_HOLLOW_MM:
         return "the middle lobe is missing, and leaves a gap under the ribs"
     return None
+
+
+def check_lobe_order(lung: Lung) -> None:
+    if fault := misplaced_lobe(lung):
+        raise InputError(f"{fault}. Correct the lobes' roles, or give them all the role lung.")
 
 
 def _hollow_mm(lung: Lung) -> float:

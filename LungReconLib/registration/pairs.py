@@ -28,6 +28,7 @@ class Pair:
     registrations: dict[str, Registration]
     remaining_volume: float  # as a share of the inflated lung's, what the scan cut off included
     cut_off: bool
+    rival: Array | None = None  # the further move of the collapsed lung, if its transform may be the wrong way round
 
     @property
     def distance_mm(self) -> float:

@@ -42,6 +42,7 @@ def painted(structures: Sequence[Structure], estimate: Estimate, pinhole: Scope)
     """Premultiplied RGBA, and where the tumor or, without one, its region is."""
     paint, target = (np.zeros((pinhole.height, pinhole.width, channels), np.uint8) for channels in (4, 1))
     before = np.full(paint.shape[:2], np.inf, np.float32)  # the depth of the lobes, and then of the trees
+    lobes_shown = any(structure.role in LOBE_LABELS for structure in structures)
     for roles, style in _STYLES.items():
         if not (chosen := [structure for structure in structures if structure.role in roles]):
             before = np.full_like(before, np.inf) if roles == TREES else before
@@ -56,6 +57,7 @@ def painted(structures: Sequence[Structure], estimate: Estimate, pinhole: Scope)
         nearest = cv2.erode(raster.depth, np.ones((7, 7), np.uint8)) if style.solid else raster.depth
         colours, behind = np.array([COLOURS[x.role] for x in chosen], np.float32), np.ascontiguousarray(before[window])
         surface = raster.triangle, raster.weights, raster.depth, mesh.triangles
+        style = style._replace(fading=0.0) if not lobes_shown else style  # there is no pleura to lie behind
         _lay(paint, window[0].start, window[1].start, *surface, facing, owners, colours, nearest, behind, style)
         if roles[0] in (*LOBE_LABELS, *TREES):
             before[:], before[window] = np.inf, raster.depth

@@ -14,11 +14,12 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine, transformed
 from LungReconLib.core.mesh import Mesh
-from LungReconLib.core.pixels import eight_bit
+from LungReconLib.core.pixels import bits_of, eight_bit
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES, role_title
 
 Node = Any
 _OPACITIES = {**dict.fromkeys(LOBE_LABELS, 0.12), **dict.fromkeys(TREES, 0.7), MARGIN: 0.25, REGION: 0.55, "tumor": 1.0}
+_BITS = "LungRecon.Bits"
 _BACKDROP_COLUMNS = 720
 _AS_SLICER_LOADS = LPS_TO_RAS  # a picture file, so that it is upright in the axial view
 
@@ -110,7 +111,9 @@ def frame_of(node: Node) -> Array:
     if pixels.dtype != np.uint8:
         if pixels.dtype != np.uint16:
             raise InputError(f"{node.GetName()}: has {pixels.dtype} pixels. Choose an 8-bit or 16-bit picture.")
-        pixels = eight_bit(pixels[..., :3])
+        bits = bits_of(pixels[..., :3], int(node.GetAttribute(_BITS) or 16))
+        node.SetAttribute(_BITS, str(bits))  # so that a feed does not flicker between frames with and without a glint
+        pixels = eight_bit(pixels[..., :3], bits)
     return pixels[..., :3].copy() if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, axis=2)
 
 

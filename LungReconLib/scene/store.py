@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.settings import Settings
+from LungReconLib.core.settings import REGION_LIMIT_MM, Settings
 from LungReconLib.scene.nodes import Node
 
 MODULE = "LungRecon"
@@ -46,6 +46,7 @@ class State:
     outline: Content = field(default_factory=dict)  # which frame it is of, and the clicks that it follows
     outlined: Content = field(default_factory=dict)  # the frames that have been learned from
     overlay: Content = field(default_factory=dict)
+    region_limit_mm: float = REGION_LIMIT_MM
     resecting: bool = False  # so no feed gets an overlay any more
     showing: str = "plan"  # or "overlay"
     section: int = 0

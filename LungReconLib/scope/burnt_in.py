@@ -9,6 +9,7 @@ Box = tuple[float, float, float, float]
 
 _WORKING_ROWS = 540
 _LETTER_HEIGHTS, _LEAST_LETTERS, _MOST_BLOBS = (6, 45), 4, 1500
+_SHARP, _BAND = 22, 0.08
 _LEAST_PLATE = 12  # pixels each way
 
 
@@ -19,6 +20,22 @@ def burnt_in_boxes(frame: Array) -> Array:
     green = cv2.extractChannel(small, 1)  # in which tissue is dark, and white, yellow and green letters are bright
     boxes = np.array([*_lines(green), *_logos(small, green)]).reshape(-1, 4)
     return np.rint(boxes * scale).astype(int).clip(0)
+
+
+def may_be_writing(frame: Array) -> Array:
+    """Far more than `burnt_in_boxes` finds, for a picture that is passed on, where losing tissue costs little.
+
+    It is the bands where recorders write, and every sharp thin mark of any colour, with room for its neighbours.
+    """
+    size, found = max(round(len(frame) / 45), 7) | 1, np.zeros(frame.shape[:2], np.uint8)
+    for channel in cv2.split(frame):
+        sharp = cv2.morphologyEx(channel, cv2.MORPH_GRADIENT, None) > _SHARP
+        for kind in (cv2.MORPH_TOPHAT, cv2.MORPH_BLACKHAT):
+            found |= sharp & (cv2.morphologyEx(channel, kind, np.ones((size, size), np.uint8)) > _SHARP)
+    found = cv2.dilate(found, np.ones((size, 2 * size), np.uint8))
+    band = round(_BAND * len(frame))
+    found[:band] = found[-band:] = 1
+    return found.view(bool)
 
 
 def _lines(green: Array) -> list[Box]:

@@ -14,6 +14,7 @@ from LungReconLib.core.geometry import Array
 
 MAX_PIXELS = 2**26
 _KEYS = ("image_width", "image_height", "camera_matrix", "distortion_coefficients")
+_SHORTEST_FOCAL = 0.06  # of the picture's width. Below it, even a field of a third of that width spans over 140°
 _RIM, _MADE_BY = "field_circle", "lungrecon"
 
 
@@ -31,6 +32,11 @@ def read_scope(path: Path) -> Scope:
     (fx, skew, cx), (_, fy, cy), last_row = scope.matrix
     if min(scope.width, scope.height) < 16 or scope.width * scope.height > MAX_PIXELS:
         raise InputError(f"{path}: the picture size must be from 16×16 to {MAX_PIXELS:,} pixels.")
+    if 0 < min(fx, fy) < _SHORTEST_FOCAL * max(scope.width, scope.height):
+        raise InputError(
+            f"{path}: a focal length of {min(fx, fy):.3g} pixels is no lens's, and may be in millimetres. "
+            "Divide it by the size of a pixel, or calibrate with LungRecon."
+        )
     if min(fx, fy) < 1 or skew or list(last_row) != [0, 0, 1] or not (0 < cx < scope.width and 0 < cy < scope.height):
         raise InputError(f"{path}: camera_matrix must be [fx 0 cx; 0 fy cy; 0 0 1], with (cx, cy) in the picture.")
     if len(distortion) not in (4, 5, 8, 12, 14):

@@ -10,10 +10,9 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.roles import OUTSIDE_FIELD, is_lung
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_for, spanning, to_pinhole
-from LungReconLib.scope.optics import scope_for
+from LungReconLib.scope.optics import USUAL_FOV, plain_scope
 
 CANVAS, GRID = (320, 256), (80, 64)  # the network reads the first, and answers on the second
-_USUAL_FOV = 75.0
 _WIDEST = 1.4  # x/z and y/z. Further out, a pinhole picture spends its pixels on what the lens shows worst
 
 
@@ -91,4 +90,4 @@ def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0)
 
 def example_on_canvas(frame: Array, mask: Array) -> Picture | None:
     """An example teaches how lung and wall look, for which its scope's calibration hardly matters."""
-    return on_canvas(frame, mask, scope_for(frame, _USUAL_FOV))
+    return on_canvas(frame, mask, plain_scope(frame, USUAL_FOV))

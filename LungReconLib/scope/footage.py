@@ -4,8 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
+from LungReconLib.scope.optics import rescaled
 from LungReconLib.scope.pictures import is_picture, masks_for, pictures_in, read_frame
 from LungReconLib.scope.video import Video, frame_name, is_video
 
@@ -22,7 +24,7 @@ class Footage:
                 "MP4, MOV, AVI or MPEG-TS."
             )
         if self.video and self.video.cut_short:
-            log.warning("%s: is cut short. Its first %d frames are used.", path, len(self.video))
+            log.warning("%s: the recording was cut short. Its first %d frames are used.", path, len(self.video))
         self.names = [frame_name(n) for n in range(len(self.video))] if self.video else list(self._files)
 
     def named(self, name: str) -> str:
@@ -44,7 +46,27 @@ class Footage:
         if self.video and len(wanted) > len(self.video) / 30:  # then seeking gains nothing
             named = ((frame_name(x.index), x.picture) for x in self.video.frames())
             return ((name, frame) for name, frame in named if name in wanted)
-        return ((name, self.frame(name)) for name in self.names if name in wanted)
+        return self._readable(name for name in self.names if name in wanted)
+
+    def _readable(self, names: Iterable[str]) -> Iterator[tuple[str, Array]]:
+        """One bad picture does not cost the others."""
+        for name in names:
+            try:
+                frame = self.frame(name)
+            except InputError as error:
+                if len(self.names) == 1:
+                    raise
+                log.warning("Left out %s", error)
+            else:
+                yield name, frame
+
+    def optics_for(self, optics: Optics) -> Optics:
+        """A video's calibration may be of its pixels as they are stored, before they are made square."""
+        assert self.video
+        size = self.video.width, self.video.height
+        if isinstance(optics, Scope) and (optics.width, optics.height) == self.video.stored_size:
+            return optics.resized(*size)
+        return rescaled(optics, *size)
 
     def masks_in(self, folder: Path | None) -> dict[str, Path]:
         """By the name of their frame."""

@@ -1,5 +1,6 @@
 """The calibration of one frame: rescaled, following the scope's field, or guessed from a field of view."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +10,12 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.scope.circle import Circle
 from LungReconLib.scope.field import Field, field_of
+from LungReconLib.scope.stereo import stereo_layout
 
 _BARREL, _BARREL_SPREAD, _FOCAL_SPREAD = 0.15, 0.12, 0.08  # rigid scopes range from none to about 0.4
 _STILL, _OFF_AXIS = 0.004, 0.06  # in the field's radii: within its measurement, and further than lenses are decentred
 _MOST_ZOOM = 2.0
+USUAL_FOV = 75.0
 
 
 class FieldChanged(InputError):
@@ -30,7 +33,13 @@ def rescaled(optics: Optics, width: int, height: int) -> Optics:
     return optics.resized(width, height)
 
 
+def check_mono(frame: Array) -> None:
+    if layout := stereo_layout(frame):
+        raise InputError(f"this is a stereo picture, with its two eyes {layout}. Give one eye alone.")
+
+
 def scope_for(frame: Array, optics: Optics, field: Field | None = None) -> Scope:
+    check_mono(frame)
     optics = rescaled(optics, frame.shape[1], frame.shape[0])
     field = field or field_of(frame)
     if not isinstance(optics, Scope):
@@ -40,8 +49,10 @@ def scope_for(frame: Array, optics: Optics, field: Field | None = None) -> Scope
 
 def plain_scope(frame: Array, optics: Optics) -> Scope:
     """Good enough to show a frame that gets no overlay, whatever its field."""
-    found = rescaled(optics, frame.shape[1], frame.shape[0])
-    return found if isinstance(found, Scope) else scope_for(frame, found)
+    with suppress(InputError):
+        if isinstance(found := rescaled(optics, frame.shape[1], frame.shape[0]), Scope):
+            return found
+    return _guessed(USUAL_FOV if isinstance(optics, Scope) else optics, field_of(frame))
 
 
 def _guessed(degrees: float, field: Field) -> Scope:
@@ -82,7 +93,7 @@ def _moved(scope: Scope, before: Array, after: Array, zoom: float) -> Scope:
 
 
 def anchored(optics: Optics, frame: Array) -> Optics:
-    """A calibration that does not record the field is taken to hold for this frame's, so that others can follow it."""
+    """A calibration that does not record the field is taken to hold for a video's first, which later ones follow."""
     if not isinstance(optics, Scope) or optics.rim is not None or (circle := field_of(frame).circle) is None:
         return optics
     return replace(scope_for(frame, optics), rim=np.append(circle.centre, circle.radii[0]))

@@ -1,5 +1,6 @@
 """Frames and their masks, as files."""
 
+import logging
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
@@ -15,10 +16,12 @@ from LungReconLib.core.files import replacing, visible
 from LungReconLib.core.formats import PICTURES
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import from_file_name
-from LungReconLib.core.pixels import eight_bit
+from LungReconLib.core.pixels import bits_of, eight_bit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.scope.calibration import MAX_PIXELS
 from LungReconLib.scope.field import lit_part
+
+log = logging.getLogger(__name__)
 
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
 _SIGNATURE, _AUTOMATIC = "LungRecon", "LungRecon automatic"
@@ -67,18 +70,24 @@ def read_frame(path: Path) -> Array:
         deep = image.mode.startswith("I") or ";16" in str(image.tile)
         ImageOps.exif_transpose(image, in_place=True)
         if deep:  # Pillow would clip grey, and keep only the high byte of colour
-            return eight_bit(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB))
+            pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB)
+            if (bits := bits_of(pixels)) == 16 and 0 < pixels.max() < 2**12:
+                log.warning("%s: is nearly black in 16 bits. If its camera has fewer, save it with 8.", path)
+            return eight_bit(pixels, bits)
         if not image.has_transparency_data:
             return np.array(image if image.mode == "RGB" else image.convert("RGB"))
         pixels = np.array(image.convert("RGBA"))
         return pixels[..., :3] * (pixels[..., 3:] >= min(pixels[..., 3].max(), 1))  # what is clear is outside the field
 
 
-def read_mask(path: Path, frame: Array) -> Array:
+def read_mask(path: Path, frame: Array, stored_size: tuple[int, int] | None = None) -> Array:
+    """A video's mask may have the size at which its frames are stored."""
     with _opened(path, "an 8-bit PNG mask") as image:
         ImageOps.exif_transpose(image, in_place=True)
         values = image.mode in ("L", "F") or image.mode.startswith("I") or (image.mode == "P" and not _in_greys(image))
         mask = np.array(image if values else image.convert("RGBA").convert("L"))
+    if mask.shape[::-1] == stored_size:
+        mask = cv2.resize(mask, frame.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
     with concerning(path):
         return checked_mask(mask, frame)
 

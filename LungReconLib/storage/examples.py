@@ -1,4 +1,4 @@
-"""Keeping an outlined frame for later patients."""
+"""Keeping an outlined frame for later patients. Examples are passed on, so none counts until the user has seen it."""
 
 from pathlib import Path
 
@@ -6,18 +6,28 @@ import numpy as np
 
 from LungReconLib.core.files import unused_name
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import OUTSIDE_FIELD
-from LungReconLib.rendering.previews import Segmentation, preview
+from LungReconLib.core.roles import IGNORED, OUTSIDE_FIELD
+from LungReconLib.scope.burnt_in import may_be_writing
 from LungReconLib.scope.field import clear_part
-from LungReconLib.scope.pictures import preview_beside, write_picture, write_preview
+from LungReconLib.scope.pictures import write_picture
 
 
-def keep_example(folder: Path, frame: Array, mask: Array) -> Path:
-    """Named by number, and blanked outside the field and over burnt-in text, where a patient's name may be."""
-    mask = np.where(clear_part(frame), mask, OUTSIDE_FIELD).astype(np.uint8)
-    name = unused_name("example", {path.stem for kind in ("frames", "masks") for path in (folder / kind).glob("*")})
-    blanked = frame * (mask != OUTSIDE_FIELD)[..., None]
-    write_picture(file := folder / "masks" / f"{name}.png", mask)
-    write_preview(preview_beside(file), preview(blanked, Segmentation(mask), []))
-    write_picture(folder / "frames" / f"{name}.png", blanked)
-    return folder / "frames" / f"{name}.png"
+def tissue_only(frame: Array, mask: Array) -> tuple[Array, Array]:
+    """The frame and its mask, blanked wherever they are not known to show tissue."""
+    tissue = clear_part(frame) & (mask < IGNORED) & ~may_be_writing(frame)
+    return frame * tissue[..., None], np.where(tissue, mask, OUTSIDE_FIELD).astype(np.uint8)
+
+
+def unchecked_beside(folder: Path) -> Path:
+    """Not within it, where they would be passed on with it."""
+    return folder.absolute().with_name(f"{folder.absolute().name}-unchecked")
+
+
+def keep_example(folder: Path, frame: Array, mask: Array, seen: bool) -> Path:
+    """Named by number. A picture that has not been `seen` waits beside the folder, until the user moves it in."""
+    places = folder / "frames", unchecked_beside(folder), folder / "masks"
+    name = unused_name("example", {path.stem for place in places for path in place.glob("*")}) + ".png"
+    places[0].mkdir(parents=True, exist_ok=True)
+    write_picture(places[2] / name, mask)
+    write_picture(places[not seen] / name, frame)
+    return places[not seen] / name

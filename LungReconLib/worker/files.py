@@ -9,15 +9,20 @@ import numpy as np
 from LungReconLib.core.camera import Optics, Scope, View
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.messages import FrameView, ModelSummary, Report
-from LungReconLib.worker.server import progress
+from LungReconLib.worker.server import broken_packages, progress
 
 _WALL_COLOUR = (70, 28, 28)
 
 
-def for_slicer(paths: Sequence[Path], folder: Path) -> list[Path]:
+def load_packages() -> None:
+    if broken := broken_packages():
+        raise ImportError(broken)
+
+
+def for_slicer(paths: Sequence[Path], folder: Path, earlier: Path | None) -> list[Path]:
     from LungReconLib.api import importing
 
-    return importing.for_slicer(paths, folder)
+    return importing.for_slicer(paths, folder, earlier)
 
 
 def inspect(segments: Path, side: str | None, titles: Mapping[str, str]) -> Report:

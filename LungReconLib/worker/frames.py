@@ -23,7 +23,6 @@ from LungReconLib.scope.field import lit_part, rim_of, shrunk
 from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scope
 from LungReconLib.scope.optics import plain_scope, scope_for
 from LungReconLib.scope.pictures import write_picture
-from LungReconLib.storage import examples
 from LungReconLib.worker.lung import loaded_patient, shape, viewer_for
 from LungReconLib.worker.outlines import pairs_in, remember
 from LungReconLib.worker.server import progress
@@ -55,7 +54,7 @@ def estimate(
     count = 0 if mask is None else remember(source.outlined, frame, mask, outlined)
     session = new_session(replace(source, outlined=outlined) if count else source)
     result = session.estimate(frame, mask, landmarks)
-    return Estimated(view_of(result, source.optics, drawing), session.optics, count)
+    return Estimated(view_of(result, source.optics, drawing), count)
 
 
 def align_by_hand(drawing: Drawing, frame: Array, optics: Optics, start: Estimate) -> FrameView:
@@ -66,8 +65,8 @@ def _lens(frame: ShownFrame) -> Scope:
     return frame.scope or scope_for(frame.pixels, frame.optics)
 
 
-def keep_example(drawing: Drawing, frame: ShownFrame, estimate: Estimate, folder: Path) -> Path:
-    return examples.keep_example(folder, frame.pixels, viewer_for(drawing).mask(frame.pixels, _lens(frame), estimate))
+def mask_of(drawing: Drawing, frame: ShownFrame, estimate: Estimate) -> Array:
+    return viewer_for(drawing).mask(frame.pixels, _lens(frame), estimate)
 
 
 def export(drawing: Drawing, frame: ShownFrame, outcome: Estimate | Refusal, folder: Path) -> None:

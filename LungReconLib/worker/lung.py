@@ -15,6 +15,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.messages import Drawing, LungSource, OpenedPatient, Planned, Shape, Trained
 from LungReconLib.core.structure import Structure, region_structure
 from LungReconLib.deformation.meshes import DeformableMeshes
+from LungReconLib.planning.margins import margins_around
 from LungReconLib.worker.latest import latest
 from LungReconLib.worker.server import progress
 
@@ -78,7 +79,8 @@ def _with_patient(lung: LungSource, patient: Path | None) -> Plan:
 
 @latest
 def _margins(lung: LungSource, patient: Path | None, margins_mm: Mapping[str, float]) -> DeformableMeshes:
-    return _with_patient(lung, patient).margins(margins_mm)
+    plan = _with_patient(lung, patient)
+    return margins_around(plan.collapse, plan.meshes, margins_mm)
 
 
 def _structures(drawing: Drawing, coefficients: Array, modes: int) -> list[Structure]:
@@ -93,11 +95,24 @@ def viewer_for(drawing: Drawing) -> Viewer:
         return [x for x in _structures(drawing, coefficients, 1) if [x.role, x.name] not in drawing.hidden]
 
     plan = _with_patient(drawing.lung, drawing.patient)
-    return Viewer(drawing.label, plan.lung.side, plan.collapse, shown, plan.nodule_centres, {}, drawing.margins_mm)
+    return Viewer(
+        drawing.label,
+        plan.lung.side,
+        plan.collapse,
+        shown,
+        plan.nodule_centres,
+        {},
+        drawing.margins_mm,
+        drawing.limit_mm,
+    )
 
 
 def plan(lung: LungSource) -> Planned:
     return Planned(_planned(lung).deformable.structures(modes=_SLIDER_MODES), _planned(lung).proposed_view())
+
+
+def try_plan(lung: LungSource) -> None:
+    _planned(lung)
 
 
 def margins(lung: LungSource, margins_mm: Mapping[str, float]) -> list[Structure]:

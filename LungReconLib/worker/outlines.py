@@ -22,7 +22,8 @@ from LungReconLib.perception.cropped import Cropped
 from LungReconLib.perception.linear_probe import Outliner
 from LungReconLib.perception.segments import Parsed
 from LungReconLib.scope.field import shrunk
-from LungReconLib.storage.examples import keep_example
+from LungReconLib.scope.pictures import examples_in, read_frame, read_mask
+from LungReconLib.storage import examples
 
 _MOST_OUTLINED, _KEPT_SIZE = 8, 640
 _networks = lru_cache(1)(pretrained.Pretrained)
@@ -34,8 +35,8 @@ def _clicker(frame: Path, weights: Path | None) -> Clicker:
 
 
 @lru_cache(1)
-def _outliner(outlined: Path | None, examples: Path | None, weights: Path | None) -> Outliner:
-    return outliner_from(pairs_in(outlined), examples, _networks(weights))
+def _outliner(outlined: Path | None, folder: Path | None, weights: Path | None) -> Outliner:
+    return outliner_from(pairs_in(outlined), folder, _networks(weights))
 
 
 def find_models(weights: Path | None, download: bool) -> None:
@@ -57,8 +58,8 @@ def click(frame: Path, weights: Path | None, clicks: Sequence[Sequence[Any]]) ->
     return Outlined(mask=found.mask, doubtful=found.doubtful)
 
 
-def outline(frame: Path, weights: Path | None, outlined: Path | None, examples: Path | None) -> Outlined:
-    found = _outliner(outlined, examples, weights).outline(_clicker(frame, weights).parsed)
+def outline(frame: Path, weights: Path | None, outlined: Path | None, folder: Path | None) -> Outlined:
+    found = _outliner(outlined, folder, weights).outline(_clicker(frame, weights).parsed)
     return Outlined(mask=found.mask, doubtful=found.doubtful)
 
 
@@ -80,5 +81,11 @@ def remember(outlined: Path | None, frame: Array, mask: Path | Array, output: Pa
     return len(pairs)
 
 
-def keep_outline(frame: Array, mask: Array, folder: Path) -> Path:
-    return keep_example(folder, frame, mask)
+def stage_example(frame: Array, mask: Array, stage: Path) -> Path:
+    """Returns the picture, for the user to look at."""
+    return examples.keep_example(stage, *examples.tissue_only(frame, mask), seen=True)
+
+
+def keep_staged(stage: Path, folder: Path) -> Path:
+    ((file, mask),) = examples_in(stage).values()
+    return examples.keep_example(folder, frame := read_frame(file), read_mask(mask, frame), seen=True)

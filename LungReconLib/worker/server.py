@@ -21,6 +21,8 @@ from LungReconLib.core.errors import InputError, system_fault
 from LungReconLib.core.message_files import REPLIES, take_message, write_message
 from LungReconLib.core.progress import Step
 
+_PACKAGES = {"torch": "torch.nn:Conv2d", "numba": "numba:njit", "opencv-python-headless": "cv2:remap", "av": "av:open"}
+
 
 @cache
 def _replies() -> BinaryIO:
@@ -54,6 +56,17 @@ def _requests() -> "queue.Queue[str]":
     return requests
 
 
+def broken_packages() -> list[str]:
+    """An install that broke off, as at Windows' limit on paths, leaves its metadata behind."""
+    broken = []
+    for package, needed in _PACKAGES.items():
+        try:
+            pkgutil.resolve_name(needed)
+        except (ImportError, OSError, AttributeError):
+            broken.append(package)
+    return broken
+
+
 def answer(path: Path) -> None:
     """The result takes the request's file."""
     log, notices = logging.getLogger("LungReconLib"), _Notices()
@@ -64,10 +77,13 @@ def answer(path: Path) -> None:
         _send(result=path.name)
     except InputError as error:
         _send(refusal=str(error))
-    except (OSError, MemoryError) as error:
-        _send(refusal=system_fault(error))
-    except Exception:
-        _send(failure=traceback.format_exc())
+    except Exception as error:
+        if broken := broken_packages():
+            _send(broken=broken)
+        elif isinstance(error, OSError | MemoryError):
+            _send(refusal=system_fault(error))
+        else:
+            _send(failure=traceback.format_exc())
     finally:
         log.removeHandler(notices)
 

@@ -18,8 +18,8 @@ from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation import preparation
 from LungReconLib.evaluation.truth import outline_px
-from LungReconLib.scope.calibration import read_scope, read_view
-from LungReconLib.scope.optics import scope_for
+from LungReconLib.scope.calibration import read_scope, read_view, write_scope
+from LungReconLib.scope.optics import anchored, scope_for
 from LungReconLib.scope.pictures import read_frame, write_picture
 from LungReconLib.simulation.phantom_frames import PhantomScope
 
@@ -152,8 +152,8 @@ def test_real_frames_of_the_liver_are_refused(shared, fitted):
 
 
 def test_the_region_is_drawn_around_the_tumor_and_a_wide_one_without_it(estimate, case, tmp_path):
-    def drawn(margin):
-        (frame,) = estimate(case / "frames/003.jpg", "--margin", margin)
+    def drawn(limit):
+        (frame,) = estimate(case / "frames/003.jpg", "--region-limit", limit, "--margin", 0)
         picture = np.array(Image.open(tmp_path / "out/overlays/003.png")).astype(int)
         picture[:, :110] = picture[:60] = 0  # the captions
         red, green, blue = picture.transpose(2, 0, 1)
@@ -249,7 +249,8 @@ def test_a_frame_that_was_zoomed_meanwhile_is_followed_or_refused(estimate, case
     for name, zoom in (("a", 1), ("b", 0.85), ("c", 1.6)):
         move = cv2.getRotationMatrix2D((260.0, 120.0), 0, zoom)
         write_picture(tmp_path / f"frames/{name}.png", cv2.warpAffine(frame, move, (480, 270), borderMode=1))
-    plain, smaller, rimless = estimate(tmp_path / "frames", "--no-overlay")
+    write_scope(tmp_path / "scope.yaml", anchored(read_scope(case / "scope.yaml"), frame))
+    plain, smaller, rimless = estimate(tmp_path / "frames", "--scope", tmp_path / "scope.yaml", "--no-overlay")
     assert smaller["points"]["tumor"] == pytest.approx(plain["points"]["tumor"], abs=5)
     assert "zoom out" in rimless["reason"]
 
@@ -272,3 +273,26 @@ def test_an_unknown_look_asks_for_clicks_and_one_mask_teaches_it(estimate, case,
     taught = estimate(tmp_path / "frames", "--masks", tmp_path / "masks", "--no-overlay")
     for found, plain in zip(taught, estimate(case / "frames", "--no-overlay")):
         assert Region(*(np.array(found[x]["tumor"]) for x in ("points", "covariances"))).holds(plain["points"]["tumor"])
+
+
+def test_a_picture_has_the_same_answer_whatever_lies_beside_it(estimate, case, tmp_path, caplog):
+    frame = read_frame(case / "frames/003.jpg")
+    write_picture(
+        tmp_path / "DOE/0.png", cv2.warpAffine(frame, cv2.getRotationMatrix2D((240, 135), 0, 0.8), (480, 270))
+    )
+    write_picture(tmp_path / "DOE/1.png", frame[:200])
+    (tmp_path / "DOE/2.jpg").write_bytes((case / "frames/002.jpg").read_bytes()[:2000])
+    write_picture(tmp_path / "DOE/3.png", frame)
+    (alone,), (_, cropped, damaged, beside) = estimate(tmp_path / "DOE/3.png"), estimate(tmp_path / "DOE")
+    assert beside == alone and "zoomed between these pictures" in caplog.text
+    assert cropped["reason"].startswith("1.png: the frame is 480×200")
+    assert damaged["reason"].startswith("2.jpg: cannot be read")
+
+
+def test_a_margin_is_drawn_and_never_hides_the_tumor(fitted, case):
+    patient, frame = load_patient(fitted), case / "frames/003.jpg"
+    for margin in (0, 3):
+        result = patient.session(margin=margin, region_limit=60).estimate(frame)
+        assert "tumor" in result.meshes and ("margin" in [x.role for x in result.structures]) == bool(margin)
+    assert "Wider than its 3 mm margin" in result.viewer.captions(result.outcome)[2]
+    assert patient.label == "Unlabelled case"

@@ -103,7 +103,7 @@ def test_bad_input_leaves_earlier_results_whole(estimate, case, tmp_path):
     earlier = (tmp_path / "out/estimates.json").read_bytes()
     frames = shutil.copytree(case / "frames", tmp_path / "frames")
     (frames / "005.jpg").write_bytes((frames / "005.jpg").read_bytes()[:2000])
-    assert "005.jpg: cannot be read" in estimate(frames, "--no-overlay", status=2)
+    assert "005.jpg: cannot be read" in estimate(frames / "005.jpg", "--no-overlay", status=2)
     assert "no mask is named like" in estimate(case / "frames/000.jpg", "--masks", case / "masks/001.png", status=2)
     write_points(tmp_path / "far.mrk.json", Points(["a"], np.array([[-110.0, -8, 34]])))
     assert "no point lies in or near" in estimate(case / "frames", "--points", tmp_path / "far.mrk.json", status=2)

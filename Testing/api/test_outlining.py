@@ -71,7 +71,9 @@ def test_one_clicked_frame_teaches_the_rest_and_is_kept_without_its_text(lungrec
     expected = {f"{name}{end}" for name in ("001", "004", "006", "other") for end in (".png", ".preview.jpg")}
     assert {x.name for x in out.rglob("*")} == {*expected, "doubtful"}
     assert not (out / "other.png").exists()
-    assert not opened(tmp_path / "kept/frames/example.png")[15:35, :110].any()
+    assert not opened(tmp_path / "kept-unchecked/example.png")[15:35, :110].any()
+    assert [x.name for x in (tmp_path / "kept").rglob("*.*")] == ["example.png"] and "Look at" in printed.err
+    (tmp_path / "kept-unchecked/example.png").rename(tmp_path / "kept/frames/example.png")
 
     lungrecon("outline", tmp_path / "frames/006.png", "--examples", tmp_path / "kept", "-o", out)
     assert (is_lung(opened(out / "006.png")) == is_lung(opened(case / "masks/006.png"))).mean() > 0.96

@@ -37,8 +37,12 @@ def test_the_manuals_example_runs_as_printed(fitted, case, sweep, phantom, tmp_p
 
 
 def test_a_result_has_what_the_command_writes(estimate, fitted, case, tmp_path):
-    (record,) = estimate(case / "frames/003.jpg", "--margin", 50)
-    result = lungrecon.load_patient(fitted).session(margin=50).estimate(read_frame(case / "frames/003.jpg"), name="003")
+    (record,) = estimate(case / "frames/003.jpg", "--region-limit", 50)
+    result = (
+        lungrecon.load_patient(fitted)
+        .session(region_limit=50)
+        .estimate(read_frame(case / "frames/003.jpg"), name="003")
+    )
     assert json.loads(json.dumps(result.record())) == record and result.reason is None
     assert result.points["tumor"] == pytest.approx(record["points"]["tumor"], abs=1e-3)
     assert result.covariances["tumor"] == pytest.approx(np.array(record["covariances"]["tumor"]), abs=1e-3)
@@ -53,7 +57,7 @@ def test_a_refused_result_has_a_reason_and_no_anatomy(fitted, case):
     result = patient.session().estimate(np.zeros((270, 480, 3), np.uint8))
     assert (result.status, result.world_to_camera, result.points, result.meshes) == ("refused", None, {}, {})
     assert "dark" in result.reason and result.overlay().any()
-    assert "tumor" not in patient.session(margin=2).estimate(case / "frames/003.jpg").meshes
+    assert "tumor" not in patient.session(region_limit=2).estimate(case / "frames/003.jpg").meshes
 
 
 def test_bad_arguments_are_named(fitted, case, tmp_path):

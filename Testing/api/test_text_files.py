@@ -7,8 +7,9 @@ import pytest
 
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.anatomy.transforms import read_transform
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
-from LungReconLib.scope.calibration import read_scope, read_view
+from LungReconLib.scope.calibration import read_scope, read_view, write_scope
 from LungReconLib.scope.landmarks import read_landmarks
 
 FCSV = """# Markups fiducial file version = 5.8
@@ -92,3 +93,9 @@ def test_an_fcsv_is_read_by_its_own_columns(tmp_path):
     points = read_points(tmp_path / "a.fcsv")
     assert points.labels == ["a, b"]
     assert np.array_equal(points.positions, [[-1, -2, 3]])
+
+
+def test_a_focal_length_in_millimetres_is_named(tmp_path):
+    write_scope(tmp_path / "a.yaml", Scope(960, 540, np.array([[4.2, 0, 480], [0, 4.2, 270], [0, 0, 1]])))
+    with pytest.raises(InputError, match="in millimetres"):
+        read_scope(tmp_path / "a.yaml")

@@ -40,7 +40,7 @@ def tumor_error(lungrecon, case, phantom, tmp_path):
 def test_training_leaves_a_plot_and_records_what_made_it(patient):
     assert Image.open(patient.with_name("case-1.losses.png")).width > 600
     stored = load_patient(patient)
-    assert (stored.label, stored.settings.pictures, stored.settings.seed) == ("case-1", 5000, 0)
+    assert (stored.label, stored.settings.pictures, stored.settings.seed) == ("Unlabelled case", 5000, 0)
     assert all(len(digest) == 64 for digest in stored.digests.values())
 
 

@@ -1,3 +1,6 @@
+import json
+import re
+
 import cv2
 import numpy as np
 import pytest
@@ -96,7 +99,7 @@ def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pic
     video = write(
         tmp_path / "a.mp4", [np.where(shaft[..., None], steel, x) if n >= 8 else x for n, x in enumerate(pictures[:22])]
     )
-    frames = estimate(video, "--pin", 3, "--resection", 14, "--margin", 50)
+    frames = estimate(video, "--pin", 3, "--resection", 14, "--region-limit", 50)
     assert all("resection" in x["reason"] for x in frames[14:]) and "pin" not in frames[2]
     # The pinned tissue is one point in space, so its lines of sight meet, within the doubt at which it is hidden.
     scope, poses, pins = SCOPE.resized(640, 360), sweep[1][3:22], np.array([x["pin"] for x in frames[3:]])
@@ -132,7 +135,34 @@ def test_video_options_are_checked(lungrecon, fitted, sweep, case, tmp_path):
     start = ("estimate", fitted, "--no-overlay", "-o", tmp_path)
     assert "need a video" in lungrecon(*start, case / "frames", "--live", status=2).err
     assert "no frame named" in lungrecon(*start, sweep[0], "--pin", 900, status=2).err
-    assert "too unsure to pin" in lungrecon(*start, sweep[0], "--live", "--pin", 0, "--margin", 2, status=2).err
+
+
+def test_a_pin_that_cannot_be_set_keeps_the_results_and_names_frames_that_can(lungrecon, fitted, pictures, tmp_path):
+    video = write(tmp_path / "a.mp4", [pictures[0] // 40, *pictures[:20]])
+    start = ("estimate", fitted, video, "--no-overlay", "-o", tmp_path)
+    said = lungrecon(*start, "--pin", 0, "--region-limit", 50).err
+    frames = json.loads((tmp_path / "estimates.json").read_text())["frames"]
+    assert "No pin was set at frame 0" in said and frames[-1]["status"] == "ok" and "pin" not in frames[-1]
+    named = re.search(r"among others: (\d+)", said)[1]
+    assert "No pin" not in lungrecon(*start, "--pin", named, "--region-limit", 50).err
+
+
+def test_a_pin_that_has_left_the_picture_has_no_pixel():
+    texture = cv2.GaussianBlur(np.random.default_rng(0).uniform(0, 255, (360, 900)), (0, 0), 3)
+    wide = (140 + 6 * (texture - 128)).clip(40, 250).astype(np.uint8)[..., None].repeat(3, axis=2)
+    pin = TissuePin(wide[:, :640].copy(), np.array([60.0, 180]), "")
+    for shift in range(4, 90, 4):
+        pin.follow(wide[:, shift : shift + 640].copy())
+        assert pin.pixel == pytest.approx([60 - shift, 180], abs=2) if shift < 55 else shift < 65 or pin.pixel is None
+    assert "outside the picture" in pin.line
+
+
+def test_a_stereo_picture_is_named_as_such(lungrecon, fitted, pictures, tmp_path):
+    for axis, size in ((1, (1280, 360)), (1, (640, 360)), (0, (640, 360))):
+        write_picture(tmp_path / "a.png", both := cv2.resize(np.concatenate([pictures[3], pictures[4]], axis), size))
+        assert "stereo picture" in lungrecon("estimate", fitted, tmp_path / "a.png", "-o", tmp_path / "x", status=2).err
+    video = write(tmp_path / "a.mp4", [both] * 3)
+    assert "top and bottom" in lungrecon("estimate", fitted, video, "-o", tmp_path / "x", status=2).err
 
 
 def test_a_clicked_outline_is_carried_through_a_video(pretrained, lungrecon, pictures, phantom, sweep, tmp_path):

@@ -1,10 +1,14 @@
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 
 from LungReconLib.client import packages
+from LungReconLib.client.workspace import Workspace, remove_abandoned
 from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.files import replacing
 from LungReconLib.core.message_files import take_message, write_message
 
 REQUIREMENTS = Path(__file__).parents[2] / "Resources/requirements.txt"
@@ -33,13 +37,33 @@ def test_the_requirements_name_nothing_that_slicer_ships():
 
 
 def test_where_slicers_versions_conflict_the_worker_gets_a_folder_of_its_own(tmp_path):
-    calls = []
+    calls, own = [], tmp_path / "Jürgen/own"
 
     def pip_install(arguments):
         calls.append(arguments)
         if "--constraint" in arguments:
             raise subprocess.CalledProcessError(1, "pip")
+        Path(os.environ["PIP_TARGET"], f"install {len(calls)}").mkdir(parents=True)
 
-    packages.install(REQUIREMENTS, tmp_path / "own", tmp_path, pip_install)
-    assert f"numpy=={np.__version__}" in Path(calls[0][-1]).read_text()
-    assert calls[1][-2:] == ["--target", str(tmp_path / "own")]
+    packages.install([REQUIREMENTS], own, tmp_path, pip_install)
+    assert f"numpy=={np.__version__}" in (tmp_path / "constraints.txt").read_text()
+    packages.install([REQUIREMENTS, REQUIREMENTS.with_name("outline-requirements.txt")], own, tmp_path, pip_install)
+    assert {"numba>=0.61", "transformers>=5.0"} <= set(calls[2]) and [x.name for x in own.iterdir()] == ["install 3"]
+    assert all(word.isascii() for call in calls for word in call)
+
+
+def test_the_workspace_of_a_killed_slicer_is_removed_and_a_running_ones_is_not(tmp_path):
+    code = "import os; from LungReconLib.client.workspace import Workspace; x = Workspace('.'); os._exit(9)"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path)
+    running = Workspace(tmp_path)
+    assert len(list(tmp_path.glob("LungRecon-*"))) == 2
+    remove_abandoned(tmp_path)
+    assert list(tmp_path.glob("LungRecon-*")) == [running.path]
+    running.remove()
+
+
+def test_a_file_is_written_in_a_folder_that_is_as_open_as_its_own(tmp_path):
+    (tmp_path / "usual").mkdir()
+    with replacing(tmp_path / "a") as aside:
+        aside.touch()
+        assert aside.parent.stat().st_mode == (tmp_path / "usual").stat().st_mode

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from LungReconLib.api.pretraining import pretrain
 from LungReconLib.core.errors import InputError
-from LungReconLib.networks import optimisers, pretraining
+from LungReconLib.networks import optimisers, pretraining, training
 from LungReconLib.networks.backbone import MobileNetV4
 from LungReconLib.networks.pose_regressor import PoseRegressor
 from LungReconLib.networks.prediction import SHIPPED, shipped_predictor
@@ -125,3 +125,12 @@ def test_the_shipped_network_reads_a_look_that_it_never_met_under_any_exposure_a
         assert ((found.probabilities[..., 1] > 0.5) == lung)[lung | wall].mean() > 0.96
         assert np.median(found.log_depth[wall]) > np.median(found.log_depth[lung])
         assert found.ribbed[wall].mean() > 0.5 and found.doubt[lung | wall].mean() < 0.2
+
+
+def test_a_card_that_cannot_compute_is_passed_over(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert not training._cuda_works.__wrapped__()

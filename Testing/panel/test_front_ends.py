@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 import LungReconLib
+from LungReconLib.scope.calibration import read_scope, write_scope
+from LungReconLib.scope.optics import anchored
 from LungReconLib.scope.pictures import read_frame, write_picture
 
 
@@ -16,14 +18,16 @@ def test_a_zoom_a_changed_field_and_an_instrument_come_out_alike(reopened, lungr
     for name, zoom in (("a", 1), ("b", 0.85), ("c", 1.6)):
         move = cv2.getRotationMatrix2D((260.0, 120.0), 0, zoom)
         write_picture(tmp_path / f"frames/{name}.png", cv2.warpAffine(frame, move, (480, 270), borderMode=1))
-    # A zoom is measured against the first frame estimated, which in the saved scene is this one.
-    write_picture(tmp_path / "frames/0.png", read_frame(case / "frames/001.jpg"))
+    write_scope(tmp_path / "scope.yaml", anchored(read_scope(case / "scope.yaml"), frame))
+    reopened.set_scope(scope := tmp_path / "scope.yaml")
     files = sorted((tmp_path / "frames").iterdir())
     reopened.save_patient(tmp_path / "patient")
-    lungrecon("estimate", tmp_path / "patient", tmp_path / "frames", "--no-overlay", "-o", tmp_path / "out")
-    session = LungReconLib.load_patient(tmp_path / "patient").session()
+    lungrecon(
+        "estimate", tmp_path / "patient", tmp_path / "frames", "--scope", scope, "--no-overlay", "-o", tmp_path / "out"
+    )
+    session = LungReconLib.load_patient(tmp_path / "patient").session(scope=scope)
     commands = json.loads((tmp_path / "out/estimates.json").read_text())["frames"]
-    assert [x["status"] for x in commands] == ["ok", "ok", "ok", "refused"]
+    assert [x["status"] for x in commands] == ["ok", "ok", "refused"]
     for file, command in zip(files, commands):
         for other in (reopened.estimate(file), session.estimate(file).record()):
             assert other.get("reason") == command.get("reason")
@@ -32,6 +36,6 @@ def test_a_zoom_a_changed_field_and_an_instrument_come_out_alike(reopened, lungr
 
     mask[150:230, 200:300] = 254
     write_picture(tmp_path / "mask.png", mask)
-    assert reopened.estimate(files[1], tmp_path / "mask.png")["status"] == "ok"
+    assert reopened.estimate(files[0], tmp_path / "mask.png")["status"] == "ok"
     changed = (np.array(Image.open(reopened.export(tmp_path) / "overlay.png")) != frame).any(axis=2)
     assert not changed[156:224, 206:294].any() and changed[236:250, 206:294].mean() > 0.9

@@ -68,7 +68,8 @@ def test_clicks_outline_a_frame_that_is_touched_up_estimated_and_learned_from(
     assert len(uncovered) > 1000 and (uncovered[:, 0] > uncovered[:, 2]).mean() > 0.98, "the swab hides the vessels"
     assert "learned from: 1" in user.ui.outlineLabel.text
     user.press("keepOutlineButton", tmp_path / "examples")
-    assert np.array_equal(np.array(Image.open(tmp_path / "examples/masks/example.png")) == 254, swab)
+    assert (np.array(Image.open(tmp_path / "examples/masks/example.png"))[swab] == 255).all()
+    assert "<img" in desktop.questions[-1] and "free of any name" in desktop.questions[-1]
 
     reopened.store.state.examples = ""
     user.press("loadFrameButton", case / "frames/005.jpg")

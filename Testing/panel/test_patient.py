@@ -65,7 +65,8 @@ def test_a_folder_of_masks_is_loaded_by_their_file_names(logic, tmp_path):
     write_volume(tmp_path / "lung_nodules.nii.gz", ellipsoid([80, 20, 30], 9, spacing=0.7))
     write_volume(tmp_path / "liver.nii.gz", ellipsoid([70, 5, -120], 30))
     found = logic.set_patient(tmp_path)
-    assert (found["side"], len(logic.store.nodes("segmentation"))) == ("right", 2)
+    assert (found["side"], len(logic.store.nodes("segmentation"))) == ("right", 3)
+    logic.set_role("liver", "vessels")  # a file without a role is there to be given one
     assert [x["centroid_ras"] for x in found["structures"].values()] == pytest.approx(
         np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3
     )
@@ -80,6 +81,13 @@ def test_sheared_masks_and_meshes_lie_as_for_the_command(logic, desktop, tmp_pat
 
     def centres():
         return np.array([x["centroid_ras"] for x in logic.store.state.found["structures"].values()])
+
+    logic.set_patient(lung)
+    ball.SetCenter(-80, -20, 30)
+    writer.SetFileName(str(tmp_path / "tumor.stl"))  # in LPS, which only the lung that is there already can tell
+    writer.Write()
+    logic.add_to_patient([tmp_path / "tumor.stl"])
+    assert centres() == pytest.approx(np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3)
 
     logic.set_patient([lung, tmp_path / "tumor RAS.stl"])
     assert centres() == pytest.approx(np.array([[70, 5, 0], [80, 20, 30]]), abs=0.3)
@@ -215,7 +223,7 @@ def test_after_the_sample_a_real_patient_has_the_users_settings_and_none_of_the_
     user.press("header1")
     user.press("loadFilesButton", [case / "ct.seg.nrrd"])
     state = user.panel.logic.store.state
-    assert user.states()[0].startswith("✓ ct")
+    assert user.states()[0] == "✓ Unlabelled case, right lung"
     assert not (state.cohort or state.examples or logic.status.view_confirmed)
     assert (state.optics["optics"], state.model["name"], state.camera_range) == (70, "right.model", "wide")
     assert logic.store.nodes("field") == [field] and logic.store.get("model")
@@ -276,3 +284,32 @@ def test_a_cohort_is_evaluated_from_the_panel(open_panel, cohort, tmp_path):
     user.press("evaluateButton", tmp_path / "study.html")
     assert "Mean collapse" in (tmp_path / "study.html").read_text(encoding="utf-8")
     assert "study.html" in user.message
+
+
+def test_a_cell_keeps_its_widget_while_it_is_edited(planned, open_panel):
+    user = open_panel()
+    name, _, margin, _ = row = user.panel.sections[0].nodules.rows[1]
+    name.setText("S3")
+    name.editingFinished._real.emit()
+    for _ in range(3):
+        margin.stepUp()
+        user.settle()
+    assert user.panel.sections[0].nodules.rows[1] is row and planned.session.display.margins_mm() == {"S3": 23}
+    row = user.panel.sections[0].roles.rows[3]
+    user.choose(row[1], "vessels")
+    assert user.panel.sections[0].roles.rows[3] is row
+
+
+def test_lobes_of_another_patient_replace_a_whole_lung_and_its_own_join_it(logic, lung, case, tmp_path):
+    for scale, count in ((1.0, 2), (1.2, 1)):
+        write_volume(path := tmp_path / "lung_right.nrrd", lung.mask().moved(np.diag([scale, scale, scale, 1])))
+        logic.set_patient(path, label="First")
+        assert "upper" in logic.add_to_patient([case / "ct.seg.nrrd"])["structures"]
+        assert (len(logic.store.nodes("segmentation")), logic.status.label == "First") == (count, count == 2)
+
+
+def test_a_cone_beam_ct_that_is_refused_is_not_in_use(planned, open_panel, phantom, tmp_path):
+    write_segmentation(tmp_path / "today.seg.nrrd", phantom.cone_beam()[0])
+    with pytest.raises(InputError):
+        planned.set_cone_beam(tmp_path / "today.seg.nrrd", aligned=True)
+    assert open_panel().states()[1] == "✓ 5 right lungs" and not planned.status.why_not_train()

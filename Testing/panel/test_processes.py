@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import url2pathname
 
 import psutil
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from LungReconLib.client import packages
 from LungReconLib.client.jobs import Cancelled
 from LungReconLib.client.worker import Worker, WorkerError
+from LungReconLib.core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("real_workers")
 
@@ -143,10 +145,21 @@ def test_missing_packages_are_installed_only_on_request(logic, open_panel, deskt
     desktop.consent = True
     user.press("installButton")
     assert "PyTorch extension" in user.message
-    assert "numpy==" in Path(desktop.installed[0][3]).read_text()
+    assert "numpy==" in Path(url2pathname(desktop.installed[0][-1].removeprefix("file://"))).read_text()
     monkeypatch.setitem(sys.modules, "PyTorchUtils", type(sys)("PyTorchUtils"))
     sys.modules["PyTorchUtils"].PyTorchUtilsLogic = PyTorchUtilsLogic
     user.press("installButton")
-    assert torch_requests == [">=2.4"]
+    assert torch_requests == [">=2.6"]
     assert user.ui.loadSampleButton.enabled
     assert not user.ui.installBox.visible
+
+
+def test_a_package_that_is_there_and_does_not_load_brings_install_back(logic, open_panel, case, tmp_path, monkeypatch):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").touch()  # all that is left of an install that broke off
+    monkeypatch.setattr("LungReconLib.panel.desktop.own_packages_folder", lambda: tmp_path)
+    monkeypatch.setattr(logic.session.jobs, "broken", [])
+    user = open_panel()
+    with pytest.raises(InputError, match="do not load: torch"):
+        logic.outline(case / "frames/000.jpg")
+    assert user.ui.installBox.visible and "torch" in user.ui.installLabel.text

@@ -103,7 +103,7 @@ def test_a_colour_or_a_margin_does_not(reopened, desktop):
     assert "margin of tumor" in in_scope_view(desktop.scene)
 
 
-def test_a_region_wider_than_the_margin_stands_alone_and_a_hand_adjustment_has_none(reopened, desktop, tmp_path):
+def test_a_region_wider_than_the_limit_stands_alone_and_a_hand_adjustment_has_none(reopened, desktop, tmp_path):
     def about_tumor():
         return {name for name in in_scope_view(desktop.scene) if "tumor" in name}
 
@@ -113,8 +113,7 @@ def test_a_region_wider_than_the_margin_stands_alone_and_a_hand_adjustment_has_n
     assert region.mean(axis=0) == pytest.approx(tumor.mean(axis=0), abs=0.5)
     radius = reopened.measurements()["tumor"]["region_mm"]
     assert np.linalg.norm(region - region.mean(axis=0), axis=1).max() == pytest.approx(radius, rel=0.02)
-    reopened.change_nodule("tumor", margin_mm=radius - 1)
-    reopened.wait()
+    reopened.set_region_limit(radius - 1)
     assert about_tumor() == {"95% region of tumor"}
     assert not reopened.measurements()["tumor"]["drawn"]
     assert "tumor" not in [
@@ -296,10 +295,10 @@ def test_an_imported_scene_hides_the_patient_that_it_replaces(reopened, desktop,
     assert reopened.result()["points"]["tumor"] == pytest.approx(saved_scene[1]["points"]["tumor"], abs=0.01)
 
 
-def test_a_nodule_without_a_margin_is_withheld_as_by_the_command(reopened):
-    for margin, drawn in ((50, True), (0, False)):
+def test_a_tight_margin_or_none_does_not_hide_the_nodule(reopened):
+    for margin in (2, 0):
         reopened.change_nodule("tumor", margin_mm=margin)
         reopened.wait()
         found = reopened.measurements()["tumor"]
-        assert (found["margin_mm"], found["drawn"]) == (margin, drawn)
+        assert (found["margin_mm"], found["drawn"]) == (margin, True)
     assert reopened.store.scene.GetFirstNodeByName("margin of tumor") is None

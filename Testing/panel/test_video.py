@@ -3,6 +3,7 @@ import time
 
 import numpy as np
 import pytest
+import slicer
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
@@ -18,11 +19,12 @@ def drawn(logic, name):
 
 
 def test_a_video_is_solved_played_scrubbed_pinned_and_exported(reopened, open_panel, desktop, sweep, phantom, tmp_path):
-    reopened.change_nodule("tumor", margin_mm=40)
+    reopened.set_region_limit(40)
     user, tumor = open_panel(), phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
     user.ui.toolTabs.setCurrentIndex(2)
     user.press("openVideoButton", sweep[0])
     assert "right lung of Case 7" in desktop.questions[-1] and not drawn(reopened, "tumor")
+    assert user.states()[4] == "no overlay yet" and "efused" not in user.ui.resultLabel.text
     user.press("solveButton")
     source = reopened.session.stream.source
     for index in (30, 12, 20):
@@ -84,3 +86,23 @@ def test_a_source_that_is_not_confirmed_gets_no_overlay(reopened, desktop, sweep
     with pytest.raises(InputError, match="have not been confirmed"):
         reopened.follow(nodes.add_frame(desktop.scene, "feed", Video(sweep[0]).frame(0)))
     assert reopened.session.stream.source is None and not drawn(reopened, "upper lobe")
+
+
+def test_a_compressed_feed_goes_on_after_its_first_frame(reopened, desktop, sweep):
+    slicer.vtkStreamingVolumeCodecFactory.GetInstance().RegisterStreamingCodec(codec := slicer.vtkRawRGBVolumeCodec())
+    feed, video = desktop.scene.AddNode(slicer.vtkMRMLStreamingVolumeNode()), Video(sweep[0])
+    for n in range(3):
+        frame = slicer.vtkStreamingVolumeFrame()
+        assert codec.EncodeImageData(nodes.add_frame(desktop.scene, "sent", video.frame(n)).GetImageData(), frame)
+        feed.SetAndObserveFrame(frame)
+        reopened.follow(feed) if n == 0 else None
+        desktop.run_until(lambda: not (reopened.session.stream.source.due or reopened.session.jobs.queue))
+        assert np.array_equal(nodes.frame_of(reopened.store.get("frame")), video.frame(n))
+
+
+def test_a_deep_feed_does_not_flicker(logic, desktop):
+    node, pixels = desktop.scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode"), np.full((1, 20, 30), 1600, np.uint16)
+    for glint in (4095, 1600, 1023):
+        pixels[0, 0, 0] = glint
+        slicer.util.updateVolumeFromArray(node, pixels if glint > 1500 else pixels.clip(0, glint))
+        assert nodes.frame_of(node)[5, 5, 0] == min(glint, 1600) // 16

@@ -97,7 +97,7 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     kept, true_mask = (
         np.array(Image.open(x)) for x in (tmp_path / "examples/masks/example.png", case / "masks/002.png")
     )
-    assert (np.isin(kept, [1, 2, 3]) == np.isin(true_mask, [1, 2, 3])).mean() > 0.97
+    assert (np.isin(kept, [1, 2, 3]) == np.isin(true_mask, [1, 2, 3]))[kept < 255].mean() > 0.97
     assert not np.array(Image.open(tmp_path / "examples/frames/example.png"))[kept == 255].any()
 
     user.press("header7")

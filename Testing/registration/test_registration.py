@@ -8,6 +8,7 @@ from LungReconLib.anatomy.markups import Points, read_points, write_points
 from LungReconLib.anatomy.transforms import read_transform, write_transform
 from LungReconLib.anatomy.volume import union
 from LungReconLib.anatomy.writing import write_segmentation
+from LungReconLib.api.planning import LungFiles, plan_for
 from LungReconLib.api.registration import PairFiles, registered
 from LungReconLib.core.geometry import affine, transformed
 from LungReconLib.simulation.phantom import Phantom
@@ -72,14 +73,30 @@ def test_a_transform_the_wrong_way_round_is_refused(register, cohort, tmp_path):
     assert "wrong way round" in register(1, "--transform", tmp_path / "t.tfm", status=2)
 
 
-def test_so_is_a_small_one_that_leaves_the_lung_in_the_chest(register, tmp_path):
-    (segments, to_ct), shift = Phantom(1).cone_beam(), affine(np.eye(3), np.array([0, 4, 4]))
+@pytest.mark.parametrize("move", [(0, 4, 4), (0, 0, 2), (1, -2, 0)])
+def test_so_is_a_small_one_that_leaves_the_lung_in_the_chest(register, tmp_path, move):
+    (segments, to_ct), shift = Phantom(1).cone_beam(), affine(np.eye(3), np.array(move))
     nearly = {name: mask.moved(np.linalg.inv(shift) @ to_ct) for name, mask in segments.items()}
     write_segmentation(cbct := tmp_path / "c.seg.nrrd", nearly)
     write_transform(tmp_path / "t.tfm", np.linalg.inv(shift))
     assert "wrong way round" in register(1, "--transform", tmp_path / "t.tfm", cbct=cbct, status=2)
     write_transform(tmp_path / "t.tfm", shift)
     register(1, "--transform", tmp_path / "t.tfm", cbct=cbct)
+
+
+def test_one_that_the_scans_cannot_judge_widens_the_prior_so_that_either_way_holds(phantom, case, tmp_path, caplog):
+    (segments, to_ct), shift, spreads = phantom.cone_beam(), affine(np.eye(3), np.array([0, 0, 3])), []
+    del segments["airways"]
+    for moved in (np.eye(4), shift):
+        write_segmentation(
+            tmp_path / "c.seg.nrrd", {n: x.moved(np.linalg.inv(moved) @ to_ct) for n, x in segments.items()}
+        )
+        write_transform(tmp_path / "t.tfm", moved)
+        plan = plan_for(
+            LungFiles([case / "ct.seg.nrrd"], "right", cbct=tmp_path / "c.seg.nrrd", transform=tmp_path / "t.tfm")
+        )
+        spreads.append((plan.collapse.modes_at(phantom.nodule_centre[None])[1:, 0, 2] ** 2).sum())
+    assert spreads[1] - spreads[0] == pytest.approx(3**2, abs=2) and caplog.text.count("either way round") == 1
 
 
 def test_a_lobe_of_another_shape_is_refused(register, cohort, tmp_path):

@@ -54,3 +54,9 @@ def test_deeper_vessels_are_fainter_and_never_hide_the_tumor():
     assert centre_of((picture[..., 1] > 200) & (picture[..., 2] < 130)) == pytest.approx(
         pixel_of(behind, SCOPE), abs=1.5
     )
+
+
+def test_with_the_lobes_hidden_a_tree_is_not_faint():
+    tree = ball("arteries", [0, 0, 80], 10)
+    alone = Overlay(SCOPE).drawn(FRAME, [tree], Estimate(np.ones(1), np.eye(4)), {}, [])
+    assert alone[240, 520, 2] > 220

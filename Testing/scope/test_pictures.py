@@ -70,9 +70,16 @@ def test_examples_are_found_anywhere_in_a_tree(cohort, tmp_path):
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 @pytest.mark.parametrize("bits", [8, 10, 12, 16])
 def test_a_deep_picture_is_as_bright_as_its_twin(tmp_path, suffix, bits):
-    for twin in (FRAME, FRAME[..., :1]):
+    glinting = cv2.circle(FRAME.copy(), (80, 45), 2, (255, 255, 255), -1)
+    for twin in (glinting, glinting[..., :1]):
         cv2.imwrite(str(path := tmp_path / f"a{suffix}"), twin[..., ::-1].astype(np.uint16) << bits - 8)
         assert (read_frame(path) == twin).all()
+
+
+@pytest.mark.parametrize("dimming", [3, 5, 12, 40, 100])
+def test_a_dim_deep_picture_stays_dim(tmp_path, dimming):
+    cv2.imwrite(str(tmp_path / "a.png"), FRAME[..., ::-1] * np.uint16(257) // dimming)
+    assert read_frame(tmp_path / "a.png") == pytest.approx(FRAME / dimming, abs=1)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

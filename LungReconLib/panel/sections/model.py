@@ -85,7 +85,7 @@ class ModelSection(Section):
             return True, "as trained"
         if model and self.status.side and model["side"] != self.status.side:
             return False, f"is of {model['side']} lungs"
-        scan = ", own scan" if self.store.state.cone_beam else ""
+        scan = ", own scan" if self.store.state.cone_beam and self.status.planned else ""
         if model:
             return True, f"{model['pairs']} {model['side']} lungs{scan}"
         return (True, f"simulated{scan}") if self.status.planned else (False, "")
@@ -101,7 +101,7 @@ class ModelSection(Section):
             self._update_pairs()
         model = state.model
         basis = f"{model['name']}, from {model['pairs']} pairs, with" if model else "no cohort, only"
-        scan = f" Centred on {state.cone_beam['name']}." if state.cone_beam else ""
+        scan = f" Centred on {state.cone_beam['name']}." if state.cone_beam and status.planned else ""
         used = (
             f"the collapse of {state.opened['name']}" if status.opened else f"{basis} this lung's simulated mechanics"
         )

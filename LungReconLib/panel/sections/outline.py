@@ -47,7 +47,7 @@ class OutlineTab(Section):
             self.logic.keep_outline(folder, callback=self.then(self._kept))
 
     def _kept(self, path: Path) -> None:
-        self.host.say(f"Kept as {path}. Check that it shows no name.")
+        self.host.say(f"Kept as {path}.")
 
     def _choose_weights(self) -> None:
         if folder := desktop.choose_folder("Folder of the outlining models"):

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.core import formats
-from LungReconLib.core.uncertainty import CALIBRATED_ON
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.outline import LandmarksTab, OutlineTab
 from LungReconLib.panel.sections.section import Section
@@ -34,6 +33,10 @@ class OverlaySection(Section):
         )
         ui.maskCombo.currentIndexChanged.connect(self.guarded(lambda _: self._choose_mask()))
 
+        ui.limitSpin.valueChanged.connect(
+            self.guarded(lambda _: self.logic.set_region_limit(ui.limitSpin.property("value")))
+        )
+
     def _mask_path(self) -> Path | None:
         return self._mask_file[1] if self._mask_file and self._mask_file[0] is self.store.get("chosen frame") else None
 
@@ -59,6 +62,8 @@ class OverlaySection(Section):
         overlay, status = self.store.state.overlay, self.status
         if not overlay:
             return False, "" if status.why_not_estimate() else "needs a frame"
+        if "waiting" in overlay:
+            return False, "no overlay yet"
         if status.why_no_result():
             return False, "checking…" if status.unchecked else "out of date"
         return "refusal" not in overlay, f"frame {overlay['name']}{' refused' if 'refusal' in overlay else ''}"
@@ -90,6 +95,7 @@ class OverlaySection(Section):
         text = self._measurements() if shown else status.why_no_estimate() if store.state.overlay else None
         widgets.show_text(ui.resultLabel, text)
         ui.structuresBox.setVisible(shown)
+        widgets.show_value(ui.limitSpin, store.state.region_limit_mm)
         models = self.session.display.models.nodes()
         self.structures.show([node.GetID() for node in models], lambda: list(map(self._structure_row, models)))
         for (box, slider), node in zip(self.structures.rows, models):
@@ -100,7 +106,11 @@ class OverlaySection(Section):
     def _measurements(self) -> str:
         regions, lines, estimate = self.status.regions(), [], self.status.estimate()
         for name, x in self.logic.measurements().items():
-            sure = regions[name].sentence(name, x["margin_mm"]) if name in regions else f"{name}: error unknown"
+            sure = (
+                regions[name].sentence(name, x["margin_mm"], self.store.state.region_limit_mm)
+                if name in regions
+                else f"{name}: error unknown"
+            )
             place = (
                 f"It is {x['depth_mm']:.0f} mm under the pleura ({x['inflated_depth_mm']:.0f} mm when inflated), "
                 f"with a margin of {x['margin_mm']:g} mm. The nearest point on the surface {x['sight']}."
@@ -108,7 +118,7 @@ class OverlaySection(Section):
             lines.append(f"{sure}. {place if x['drawn'] else 'Only its region is drawn.'}")
         if estimate and estimate.uncertainty:
             advice = f" To narrow them, {estimate.uncertainty.advice}." if self.session.display.unsure else ""
-            lines.append(f"Regions are calibrated on {CALIBRATED_ON}.{advice}")
+            lines.append(f"Regions are calibrated on {estimate.uncertainty.calibrated_on}.{advice}")
         return "\n\n".join(lines)
 
     def _structure_row(self, node: Node) -> list[Widget]:

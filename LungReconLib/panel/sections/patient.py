@@ -11,7 +11,7 @@ from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES, role_title
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.nodules import LIMITS_MM, Nodule, nodules_of
 from LungReconLib.panel.sections.section import Section
-from LungReconLib.panel.selection import add_segmentations, choose_segmentations
+from LungReconLib.panel.selection import choose_segmentations
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
@@ -29,6 +29,7 @@ class PatientSection(Section):
     def set_up(self) -> None:
         ui, logic = self.ui, self.logic
         self.segmentations, self.roles, self.nodules = Rows(ui.segmentationRows), Rows(ui.roleRows), Rows(ui.noduleRows)
+        self._adding: list[Node] = []
         self.on_click(
             ui.loadFilesButton,
             lambda: self._add(desktop.choose_files("Segmentations", _FILES)),
@@ -66,9 +67,14 @@ class PatientSection(Section):
 
     def _choose(self, node: Node, chosen: bool) -> None:
         if chosen:
-            add_segmentations(self.session, [node])
+            self._adding.append(node)
+            self.logic.add_to_patient([node], callback=lambda _: self._added(node))
         else:
             choose_segmentations(self.session, [x for x in self.store.nodes("segmentation") if x is not node])
+
+    def _added(self, node: Node) -> None:
+        self._adding.remove(node)
+        self.update()
 
     def summary(self) -> tuple[bool, str]:
         if self.status.why_no_lung():
@@ -79,11 +85,14 @@ class PatientSection(Section):
         ui, state, status = self.ui, self.store.state, self.status
         available, chosen = self.user_nodes("vtkMRMLSegmentationNode"), self.store.nodes("segmentation")
         self.segmentations.show(
-            [(node.GetID(), node.GetName(), node in chosen) for node in available],
+            [(node.GetID(), node.GetName()) for node in available],
             lambda: [
                 [widgets.check_box(x.GetName(), x in chosen, self.guarded(partial(self._choose, x)))] for x in available
             ],
         )
+        for (box,), node in zip(self.segmentations.rows, available):
+            with widgets.quietly(box):
+                box.setChecked(node in chosen or node in self._adding)
         ui.noSegmentationLabel.setVisible(not available)
         ui.patientDetails.setVisible(bool(chosen))
         for button in (ui.loadFilesButton, ui.loadFolderButton, ui.loadSampleButton, ui.openPatientButton):
@@ -100,14 +109,18 @@ class PatientSection(Section):
         ui.allSegmentsCheck.setVisible(bool(unused) and status.has_lobes)
         if status.has_lobes and not ui.allSegmentsCheck.isChecked():
             segments = [segment for segment in segments if segment.role != IGNORE]
-        self.roles.show(
-            [(x.node.GetID(), x.id, x.name, x.role) for x in segments], lambda: list(map(self._role_row, segments))
-        )
+        self.roles.show([(x.node.GetID(), x.id, x.name) for x in segments], lambda: list(map(self._role_row, segments)))
+        for (_, combo), segment in zip(self.roles.rows, segments):
+            widgets.fill(combo, _ROLE_ITEMS, segment.role)
         nodules = nodules_of(self.store)
-        self.nodules.show(
-            [(x.name, x.point_id, x.diameter_mm, x.margin_mm) for x in nodules], lambda: self._nodule_rows(nodules)
-        )
+        self.nodules.show([x.key for x in nodules], lambda: self._nodule_rows(nodules))
 
+        for (name, diameter, margin, _), nodule in zip(self.nodules.rows[1:], nodules):
+            if not name.property("modified"):
+                name.setText(nodule.name)
+            widgets.show_value(margin, nodule.margin_mm)
+            if not nodule.segment:
+                widgets.show_value(diameter, nodule.diameter_mm)
         reason = status.why_no_lung()
         structures = {} if reason else state.found["structures"]
         volumes = [
@@ -126,7 +139,6 @@ class PatientSection(Section):
             self.session.inputs_changed()
 
         combo = qt.QComboBox()
-        widgets.fill(combo, _ROLE_ITEMS, segment.role)
         combo.currentIndexChanged.connect(self.guarded(changed))
         return [widgets.label(segment.name), combo]
 
@@ -135,24 +147,29 @@ class PatientSection(Section):
         return titles + [self._nodule_row(nodule) for nodule in nodules]
 
     def _nodule_row(self, nodule: Nodule) -> list[Widget]:
-        def size_box(size: str, value: float) -> Widget:
+        """The row outlives edits, so that the keyboard stays in its cell. `update` shows the values."""
+
+        def present() -> str:
+            return next(x.name for x in nodules_of(self.store) if x.key == nodule.key)
+
+        def size_box(size: str) -> Widget:
             box = qt.QDoubleSpinBox()
-            box.setDecimals(0 if value == round(value) else 1)
+            box.setDecimals(1)
             box.setRange(*LIMITS_MM[size])
             box.setSuffix(" mm")
             box.setKeyboardTracking(False)
-            box.setValue(value)
             # Qt 5 has this signal with a number and with a text, so the value is read from the box.
             box.valueChanged.connect(
-                self.guarded(lambda _: self.logic.change_nodule(nodule.name, **{f"{size}_mm": box.property("value")}))
+                self.guarded(lambda _: self.logic.change_nodule(present(), **{f"{size}_mm": box.property("value")}))
             )
             return box
 
         def rename() -> None:
-            if name.property("text") != nodule.name:
-                self.host.attempt(lambda: self.logic.change_nodule(nodule.name, name.property("text")))
+            name.setModified(False)
+            if name.property("text") != present():
+                self.host.attempt(lambda: self.logic.change_nodule(present(), name.property("text")))
 
-        name, remove = qt.QLineEdit(nodule.name), self.remove_button(lambda: self.logic.remove_nodule(nodule.name))
+        name, remove = qt.QLineEdit(nodule.name), self.remove_button(lambda: self.logic.remove_nodule(present()))
         name.editingFinished.connect(rename)
-        diameter = widgets.label("segmented") if nodule.segment else size_box("diameter", nodule.diameter_mm)
-        return [name, diameter, size_box("margin", nodule.margin_mm), remove]
+        diameter = widgets.label("segmented") if nodule.segment else size_box("diameter")
+        return [name, diameter, size_box("margin"), remove]

@@ -3,12 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+from LungReconLib.core.settings import Settings
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.section import Section
 from LungReconLib.panel.steps.base import require
 from LungReconLib.scene.layouts import TRAINING_LAYOUT, show_charts
 
-_RANGES = [("up to 20 mm and 25° (wide)", "wide"), ("about 10 mm, level (narrow, more accurate)", "narrow")]
+
+def _ranges(side: str) -> list[tuple[str, str]]:
+    sideways, _, deep, *_ = Settings(camera_range="narrow").camera_reach(side)
+    narrow = f"up to {sideways:g} mm aside and {deep:g} in depth, level (narrow)"
+    return [("up to 20 mm and 25° (wide)", "wide"), (narrow, "narrow")]
 
 
 class TrainingSection(Section):
@@ -61,7 +66,7 @@ class TrainingSection(Section):
         ui, state = self.ui, self.store.state
         ui.examplesLabel.setText(Path(state.examples).name or "None")
         ui.noExamplesButton.setVisible(bool(state.examples))
-        widgets.fill(ui.rangeCombo, _RANGES, state.camera_range)
+        widgets.fill(ui.rangeCombo, _ranges(self.status.side), state.camera_range)
         widgets.show_text(ui.trainedLabel, state.trained["summary"] if self.status.trained else None)
         self.offer(ui.checkButton, self.status.why_not_estimate())
         ui.trainButton.setText("Train again" if state.trained else "Train")

@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any, TypeGuard
 
-from LungReconLib.client import packages
+from LungReconLib.client import packages, remote
 from LungReconLib.client.jobs import Work
+from LungReconLib.client.remote import ask
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import replacing
 from LungReconLib.core.roles import SIDES
 from LungReconLib.panel import desktop
-from LungReconLib.panel.session import REQUIREMENTS, Session
+from LungReconLib.panel.session import OUTLINE_REQUIREMENTS, REQUIREMENTS, Session
 
 Source = Any  # a node, or a path
 
@@ -55,15 +56,29 @@ def save(path: Path, content: bytes, overwrite: bool) -> None:
         aside.write_bytes(content)
 
 
+def install(session: Session, outlining: bool) -> None:
+    """Windows cannot replace a library that a worker has loaded."""
+    session.jobs.stop_worker()
+    outlining = outlining or not packages.missing(OUTLINE_REQUIREMENTS, desktop.own_packages_folder())
+    files = [REQUIREMENTS, *[OUTLINE_REQUIREMENTS] * outlining]
+    packages.install(files, desktop.own_packages_folder(), session.workspace(), desktop.pip_install)
+
+
 def install_packages(session: Session) -> bool:
-    """Asks first. Returns whether all are there now."""
+    """Asks first. Returns whether all are there now, and load."""
     names = session.status.missing_packages
     if names and desktop.confirm(f"Download and install {', '.join(names)}? It takes some minutes."):
+        session.jobs.shut_down()
+        broken, session.jobs.broken = session.jobs.broken, []
         try:
             if names != ["torch"]:
-                packages.install(REQUIREMENTS, desktop.own_packages_folder(), session.workspace(), desktop.pip_install)
+                install(session, outlining=False)
             if "torch" in names:
-                desktop.install_torch(packages.TORCH.removeprefix("torch"))
+                desktop.install_torch(packages.TORCH.removeprefix("torch"), again="torch" in broken)
+            session.run("Loading the packages", ask(remote.files.load_packages))
+        except BaseException:
+            session.jobs.broken = session.jobs.broken or broken
+            raise
         finally:
             session.look_for_packages()
             session.keep_up()

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -95,13 +96,17 @@ def set_cone_beam(session: Session, segmentation: Source, aligned: bool | None =
     scan, folder = (yield from nodes_of(session, [segmentation])), session.derived.new_folder() / "segments"
     yield from Inputs(segments_of(scan)).export(folder)
     packed = yield from ask(remote.files.pack, folder)
-    store.keep_file("cone beam", "LungRecon cone-beam CT", packed)
     aligned = bool(scan[0].GetParentTransformNode()) if aligned is None else aligned
-    store.state.cone_beam = {"name": scan[0].GetName(), "aligned": aligned, "key": key_of(str(packed))}
+    lung = yield from session.derived.lung()
+    key = key_of(str(packed))
+    file = packed.replace(session.workspace() / f"cone beam-{key}.zip")
     shutil.rmtree(folder.parent)
+    model = session.derived.model_file()
+    yield from ask(remote.lung.try_plan, replace(lung, model=model, cone_beam=file, aligned=aligned, opened=None))
+    store.keep_file("cone beam", "LungRecon cone-beam CT", file)  # only now that it has not been refused
+    store.state.cone_beam = {"name": scan[0].GetName(), "aligned": aligned, "key": key}
     session.changed()
     yield from session.derived.everything()
-    require(status.why_no_plan())
 
 
 def use_no_cone_beam(session: Session) -> None:

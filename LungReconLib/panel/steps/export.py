@@ -18,6 +18,7 @@ from LungReconLib.core.roles import REGION
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.steps.base import ready, require
+from LungReconLib.panel.steps.outline import keep_once_seen
 from LungReconLib.panel.steps.overlay import shown_outcome
 from LungReconLib.scene import nodes
 
@@ -45,8 +46,9 @@ def keep_example(session: Session, folder: PathLike) -> Work[Path]:
     state = session.store.state
     drawing, outcome = (yield from session.derived.drawing(state.overlay["patient"])), shown_outcome(session)
     assert isinstance(outcome, Estimate)
-    drawing = replace(drawing, hidden=[])
-    path = yield from ask(remote.frames.keep_example, drawing, _shown_frame(session, "frame"), outcome, Path(folder))
+    frame = _shown_frame(session, "frame")
+    mask = yield from ask(remote.frames.mask_of, replace(drawing, hidden=[]), frame, outcome)
+    path = yield from keep_once_seen(session, frame.pixels, mask, Path(folder))
     state.examples = state.examples or str(folder)
     session.changed()
     return path

@@ -16,22 +16,20 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.messages import Outlined
 from LungReconLib.core.roles import CLICK_LABELS, is_lung
 from LungReconLib.panel import desktop
-from LungReconLib.panel.session import Session
-from LungReconLib.panel.steps.base import Source, require
+from LungReconLib.panel.session import OUTLINE_REQUIREMENTS, Session
+from LungReconLib.panel.steps.base import Source, install, require
 from LungReconLib.panel.steps.frame import choose_outline, chosen_frame, show_frame, start_outline
 from LungReconLib.scene import nodes
 from LungReconLib.scene.outline import CLICKS, FRAME, OUTLINE, position_of
-
-_REQUIREMENTS = desktop.RESOURCES / "outline-requirements.txt"
 
 
 def get_outlining_models(session: Session, folder: PathLike | None = None) -> Work[None]:
     """From the folder, or from where they were before. Asks before it installs or downloads anything."""
     require(session.status.why_no_worker())
-    if packages.missing(_REQUIREMENTS, desktop.own_packages_folder()):
+    if packages.missing(OUTLINE_REQUIREMENTS, desktop.own_packages_folder()):
         asked = "Outlining by clicks needs the Python package transformers. Download and install it?"
         require(None if desktop.confirm(asked) else "Without transformers, draw the outline in Segment Editor.")
-        packages.install(_REQUIREMENTS, desktop.own_packages_folder(), session.workspace(), desktop.pip_install)
+        install(session, outlining=True)
     weights = Path(folder) if folder else desktop.weights_folder()
     try:
         yield from ask(remote.outlines.find_models, weights, download=False)
@@ -167,4 +165,11 @@ def forget_outlines(session: Session) -> None:
 
 
 def keep_outline(session: Session, folder: PathLike) -> Work[Path]:
-    return (yield from ask(remote.outlines.keep_outline, *_finished_outline(session), Path(folder)))
+    return (yield from keep_once_seen(session, *_finished_outline(session), Path(folder)))
+
+
+def keep_once_seen(session: Session, frame: Array, mask: Array, folder: Path) -> Work[Path]:
+    picture = yield from ask(remote.outlines.stage_example, frame, mask, stage := session.derived.new_folder())
+    question = "Examples are passed on. Is this picture free of any name, number or date?"
+    require(None if desktop.confirm(question, picture) else "The example was not kept.")
+    return (yield from ask(remote.outlines.keep_staged, stage, folder))

@@ -1,7 +1,6 @@
 """Steps 5 and 6: from a frame to its overlay, and adjusting that."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,12 @@ import numpy as np
 from LungReconLib.client import remote
 from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
-from LungReconLib.core.camera import Scope, optics_to_json
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.measures import nearest_pleura
 from LungReconLib.core.messages import FrameView, Report
+from LungReconLib.core.settings import checked_limit
 from LungReconLib.panel.landmarks import paired
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.status import ADJUSTMENTS, overlay_of
@@ -39,11 +39,9 @@ def estimate(session: Session, frame: Source | None = None, mask: Source | None 
     drawing = yield from session.derived.drawing(store.state.trained["key"])
     labels, pixels, outlined = chosen_mask(session, mask, node), nodes.frame_of(node), next_outlined_file(session)
     landmarks = paired(store) if status.outlines_frame else []
-    source = replace(session.derived.session_source(), optics=status.anchored_optics)
+    source = session.derived.session_source()
     origin = origin_of(session, node.GetName(), store.state.trained["key"])
     found = yield from ask(remote.frames.estimate, source, drawing, pixels, labels, landmarks, outlined)
-    if origin["for"] == status.overlay_key:
-        store.state.trained["anchored"] = {"for": origin["for"], "optics": optics_to_json(found.optics)}
     if found.outlined and isinstance(found.view.outcome, Estimate):  # a mask that gives no estimate may be wrong
         keep_outlined(session, outlined, found.outlined)
     yield from take(session, found.view, pixels, origin)
@@ -59,7 +57,7 @@ def align_by_hand(session: Session, frame: Source | None = None) -> Work[Report]
     drawing = yield from session.derived.drawing(None)
     start = Estimate(np.array(session.store.state.coefficients), planned_view(session).world_to_camera(), by_hand=True)
     origin, pixels = origin_of(session, node.GetName(), None), nodes.frame_of(node)
-    view = yield from ask(remote.frames.align_by_hand, drawing, pixels, session.status.anchored_optics, start)
+    view = yield from ask(remote.frames.align_by_hand, drawing, pixels, session.status.optics, start)
     yield from take(session, view, pixels, origin)
     return result(session)
 
@@ -138,6 +136,12 @@ def measurements(session: Session) -> dict[str, dict[str, Any]]:
         }
         for name, mark in display.marks.items()
     }
+
+
+def set_region_limit(session: Session, limit_mm: float) -> None:
+    """A nodule whose 95% region is wider is not drawn."""
+    session.store.state.region_limit_mm = checked_limit(limit_mm)
+    session.changed()
 
 
 def adjust(session: Session, continuing: bool = False, **amounts: float) -> None:

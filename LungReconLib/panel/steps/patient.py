@@ -7,7 +7,7 @@ from pathlib import Path
 from LungReconLib.client import remote
 from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
-from LungReconLib.core.errors import InputError
+from LungReconLib.core.errors import TWO_SCANS, InputError
 from LungReconLib.core.messages import Report
 from LungReconLib.core.roles import IGNORE, ROLES
 from LungReconLib.panel import desktop, nodules
@@ -30,7 +30,15 @@ def set_patient(
 
 
 def add_to_patient(session: Session, segmentations: Sequence[Source]) -> Work[Report]:
-    add_segmentations(session, (yield from nodes_of(session, segmentations)))
+    """If their lung cannot be the one that is there already, they are another patient."""
+    store, earlier = session.store, None
+    if not session.status.why_no_lung():
+        earlier = (yield from session.derived.lung()).segments
+    nodes, before = (yield from nodes_of(session, segmentations, earlier)), store.nodes("segmentation")
+    add_segmentations(session, nodes)
+    if TWO_SCANS in (yield from _found(session)).get("error", "") and before:
+        store.set("last segmentation", before)
+        choose_segmentations(session, nodes)
     return (yield from _found(session))
 
 
@@ -40,7 +48,7 @@ def _found(session: Session) -> Work[Report]:
     return session.store.state.found
 
 
-def nodes_of(session: Session, sources: Sequence[Source]) -> Work[list[Node]]:
+def nodes_of(session: Session, sources: Sequence[Source], earlier: Path | None = None) -> Work[list[Node]]:
     """Files are loaded into the scene."""
     nodes = [source for source in sources if not is_path(source)]
     if not all(node.IsA("vtkMRMLSegmentationNode") for node in nodes):
@@ -48,7 +56,7 @@ def nodes_of(session: Session, sources: Sequence[Source]) -> Work[list[Node]]:
     if paths := [Path(source) for source in sources if is_path(source)]:
         require(session.status.why_no_worker())
         folder = session.derived.new_folder()
-        nodes += yield from loaded(session, (yield from ask(remote.files.for_slicer, paths, folder)))
+        nodes += yield from loaded(session, (yield from ask(remote.files.for_slicer, paths, folder, earlier)))
         shutil.rmtree(folder)
     return nodes
 

@@ -28,7 +28,7 @@ from LungReconLib.scene.nodes import Node
 
 _TOO_OLD = "the picture is over half a second old"
 _UNCONFIRMED = "the patient and the orientation have not been confirmed"
-_NOT_SOLVED = "the video has not been solved"
+_NOT_SOLVED = "press Solve the video"
 
 
 def _source(session: Session) -> Source:
@@ -148,11 +148,13 @@ def _view(session: Session, source: Source, frame: Array | int, arrived: float, 
 
 
 def _show(session: Session, source: Source, index: int, confirmed: bool = True) -> Work[None]:
-    source.due, arrived, resection_at = False, source.arrived, source.resection_at
+    arrived, resection_at = source.arrived, source.resection_at
     frame = index if source.path else nodes.frame_of(source.node)
+    source.due, source.arrived = False, arrived  # decoding a feed's frame does not make it a new one
     name = f"{source.name} {index:06}" if source.path else source.name
     origin = origin_of(session, name, session.store.state.trained.get("key"))
     why = _why_bare(session, source, index) if confirmed else _UNCONFIRMED
+    origin |= {"waiting": True} if why in (_NOT_SOLVED, _UNCONFIRMED) else {}
     view = yield from _view(session, source, frame, arrived, why)
     if isinstance(frame, int):
         assert view.frame is not None

@@ -34,7 +34,6 @@ def set_scope(session: Session, calibration_or_degrees: str | Path | float) -> W
 def use_optics(session: Session, optics: Optics, name: str) -> Work[None]:
     store, view = session.store, (yield from ask(remote.files.empty_view, optics))
     nodes.set_frame(store.own("field", "vtkMRMLVectorVolumeNode", "LungRecon field"), view.picture)
-    store.state.trained.pop("anchored", None)
     pinhole, rim = view.pinhole.to_json(), view.rim.tolist()
     store.state.optics = {"optics": optics_to_json(optics), "pinhole": pinhole, "rim": rim, "name": name}
     session.changed()
