@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
@@ -53,5 +53,5 @@ class Annotations:
             whole = read_mask(self.masks[name], video.frame(shrunk.index), self.stored_size)
             mask = cv2.resize(whole, size, interpolation=cv2.INTER_NEAREST_EXACT)
         scale = np.divide(size, (video.width, video.height))
-        landmarks = [replace(x, pixel=(x.pixel + 0.5) * scale - 0.5) for x in self.landmarks.get(name, ())]
+        landmarks = [x.scaled(scale) for x in self.landmarks.get(name, ())]
         return InputFrame(shrunk.index, shrunk.seconds, shrunk.picture, mask, landmarks)

@@ -30,7 +30,8 @@ from LungReconLib.estimation.video_estimator import LiveEstimator, Located, Trac
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.field import Field, field_of, shrunk
 from LungReconLib.scope.footage import Footage
-from LungReconLib.scope.optics import FieldChanged, check_mono, scope_for
+from LungReconLib.scope.optics import FieldChanged, scope_for
+from LungReconLib.scope.stereo import check_mono
 from LungReconLib.scope.undistorter import WORKING_SIZE
 from LungReconLib.scope.video import frame_name
 from LungReconLib.storage.patient import Estimator
@@ -82,7 +83,7 @@ class Session:
             name: For the result. By default it is the file's name without its suffix.
         """
         name = name or ("frame" if isinstance(frame, np.ndarray) else Path(frame).stem)
-        picture = as_frame(frame)
+        check_mono(picture := as_frame(frame))
         labels, predictor = None if mask is None else as_mask(mask, picture), self.estimator.predictor
         try:
             scope = scope_for(picture, self.optics, field := field_of(picture))
@@ -145,6 +146,8 @@ class Session:
             held: For so many frames the lung keeps its shape, where moving its meshes takes long.
         """
         picture, index, self._count = as_frame(frame), self._count, self._count + 1
+        if self._live is None:
+            check_mono(picture)
         self._live = self._live or LiveEstimator(self._tracker, self.optics, held)
         tracked = self._live.follow(InputFrame(index, seconds, shrunk(picture, WORKING_SIZE)))
         return self.result_of(tracked, picture)
@@ -183,8 +186,7 @@ class Session:
         assert video
         size, end = (video.width, video.height), len(video) if resection is None else resection
         with concerning(footage.path):
-            for middle in islice(video.frames(len(video) // 2), 1):
-                check_mono(middle.picture)
+            check_mono(*(x.picture for n in (0, len(video) // 2) for x in islice(video.frames(n, WORKING_SIZE), 1)))
             optics = footage.optics_for(self.optics)
         decoded = takewhile(lambda x: x.index < end, video.frames(longest=WORKING_SIZE))
         frames, count = (annotations.input_frame(video, x) for x in decoded), 0

@@ -12,3 +12,7 @@ class Landmark:
     name: str
     position: Array  # in the inflated lung
     pixel: Array
+
+    def scaled(self, factors: Array) -> "Landmark":
+        """For a frame that has been resized by these."""
+        return Landmark(self.name, self.position, (self.pixel + 0.5) * factors - 0.5)

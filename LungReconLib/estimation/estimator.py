@@ -26,6 +26,7 @@ from LungReconLib.networks.prediction import Predictor, shipped_predictor
 from LungReconLib.planning.ports import Port, far_from
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
+from LungReconLib.scope.undistorter import at_working_size
 from LungReconLib.simulation.pose_inputs import pose_input_of
 
 _TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
@@ -81,6 +82,7 @@ class FitEstimator:
     def estimate(
         self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
     ) -> Estimate | Refusal:
+        frame, mask, scope, landmarks = at_working_size(frame, mask, scope, landmarks)
         observed, roll = self.upright(partial(on_canvas, frame, mask, scope))
         if isinstance(observed, Refusal):
             return observed

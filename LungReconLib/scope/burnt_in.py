@@ -9,7 +9,7 @@ Box = tuple[float, float, float, float]
 
 _WORKING_ROWS = 540
 _LETTER_HEIGHTS, _LEAST_LETTERS, _MOST_BLOBS = (6, 45), 4, 1500
-_SHARP, _BAND = 22, 0.08
+_SHARP, _BAND = 28, 0.08
 _LEAST_PLATE = 12  # pixels each way
 
 

@@ -10,7 +10,6 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 from LungReconLib.scope.circle import Circle
 from LungReconLib.scope.field import Field, field_of
-from LungReconLib.scope.stereo import stereo_layout
 
 _BARREL, _BARREL_SPREAD, _FOCAL_SPREAD = 0.15, 0.12, 0.08  # rigid scopes range from none to about 0.4
 _STILL, _OFF_AXIS = 0.004, 0.06  # in the field's radii: within its measurement, and further than lenses are decentred
@@ -33,13 +32,7 @@ def rescaled(optics: Optics, width: int, height: int) -> Optics:
     return optics.resized(width, height)
 
 
-def check_mono(frame: Array) -> None:
-    if layout := stereo_layout(frame):
-        raise InputError(f"this is a stereo picture, with its two eyes {layout}. Give one eye alone.")
-
-
 def scope_for(frame: Array, optics: Optics, field: Field | None = None) -> Scope:
-    check_mono(frame)
     optics = rescaled(optics, frame.shape[1], frame.shape[0])
     field = field or field_of(frame)
     if not isinstance(optics, Scope):

@@ -1,5 +1,6 @@
 """The lens and field of a video, worked out once for as long as they stay the same."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import cv2
@@ -7,8 +8,9 @@ import numpy as np
 
 from LungReconLib.core.camera import Optics, Scope, rolled
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.landmark import Landmark
 from LungReconLib.scope.canvas import Canvas, field_rays
-from LungReconLib.scope.field import clear_part, field_of
+from LungReconLib.scope.field import clear_part, field_of, shrunk
 from LungReconLib.scope.lens import frame_pixels, spanning
 from LungReconLib.scope.optics import scope_for
 
@@ -18,6 +20,15 @@ _MOST_ZOOM, _MOST_WOBBLE = (
     0.015,
     0.04,
 )  # in the field's radii. A camera's coupler wobbles, which passes for a small turn
+
+
+def at_working_size(
+    frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark]
+) -> tuple[Array, Array | None, Scope, list[Landmark]]:
+    """So that a larger copy of a picture has the same field and the same edges."""
+    size = (small := shrunk(frame, WORKING_SIZE)).shape[1::-1]
+    labels = None if mask is None else cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    return small, labels, scope.resized(*size), [x.scaled(np.divide(size, frame.shape[1::-1])) for x in landmarks]
 
 
 class Undistorter:

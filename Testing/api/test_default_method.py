@@ -296,3 +296,9 @@ def test_a_margin_is_drawn_and_never_hides_the_tumor(fitted, case):
         assert "tumor" in result.meshes and ("margin" in [x.role for x in result.structures]) == bool(margin)
     assert "Wider than its 3 mm margin" in result.viewer.captions(result.outcome)[2]
     assert patient.label == "Unlabelled case"
+
+
+def test_a_picture_twice_the_size_has_the_same_answer(fitted, case):
+    session, frame = load_patient(fitted).session(), cv2.resize(read_frame(case / "frames/003.jpg"), (960, 540))
+    plain, doubled = (session.estimate(x).points["tumor"] for x in (frame, frame.repeat(2, 0).repeat(2, 1)))
+    assert doubled == pytest.approx(plain, abs=0.01)
