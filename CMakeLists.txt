@@ -102,10 +102,12 @@ set(LIBRARY_SCRIPTS
   LungReconLib/deformation/thorax.py
   LungReconLib/estimation/__init__.py
   LungReconLib/estimation/comparison.py
+  LungReconLib/estimation/coverage.py
   LungReconLib/estimation/estimator.py
   LungReconLib/estimation/evidence.py
   LungReconLib/estimation/fine_tuning.py
   LungReconLib/estimation/fit.py
+  LungReconLib/estimation/initial_estimate.py
   LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/multi_view.py
   LungReconLib/estimation/multi_view_solver.py
@@ -123,7 +125,6 @@ set(LIBRARY_SCRIPTS
   LungReconLib/networks/backbone.py
   LungReconLib/networks/fine_tuning.py
   LungReconLib/networks/optimisers.py
-  LungReconLib/networks/pose_regressor.py
   LungReconLib/networks/prediction.py
   LungReconLib/networks/pretrained.py
   LungReconLib/networks/pretraining.py
@@ -181,6 +182,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/planning/__init__.py
   LungReconLib/planning/margins.py
   LungReconLib/planning/ports.py
+  LungReconLib/planning/ribs.py
   LungReconLib/registration/__init__.py
   LungReconLib/registration/alignment.py
   LungReconLib/registration/body.py
@@ -218,6 +220,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/circle.py
   LungReconLib/scope/field.py
   LungReconLib/scope/footage.py
+  LungReconLib/scope/frozen.py
   LungReconLib/scope/landmarks.py
   LungReconLib/scope/lens.py
   LungReconLib/scope/optics.py
@@ -232,13 +235,13 @@ set(LIBRARY_SCRIPTS
   LungReconLib/simulation/freeform_scenes.py
   LungReconLib/simulation/instruments.py
   LungReconLib/simulation/materials.py
+  LungReconLib/simulation/panoramas.py
   LungReconLib/simulation/patient_scenes.py
   LungReconLib/simulation/patterns.py
   LungReconLib/simulation/phantom.py
   LungReconLib/simulation/phantom_files.py
   LungReconLib/simulation/phantom_frames.py
   LungReconLib/simulation/phantom_scenes.py
-  LungReconLib/simulation/pose_inputs.py
   LungReconLib/simulation/real_textures.py
   LungReconLib/simulation/renderer.py
   LungReconLib/simulation/sampling.py

@@ -30,6 +30,8 @@ def train(
     scope: PathLike | None = None,
     fov: float | None = None,
     view: PathLike | Sequence[PathLike] = (),
+    port: str | Sequence[str] = (),
+    scope_angle: float | None = None,
     model: PathLike | None = None,
     cbct: PathLike | None = None,
     transform: PathLike | None = None,
@@ -51,7 +53,9 @@ def train(
         side: The operated lung, "right" or "left".
         scope: The scope's calibration.
         fov: In place of `scope`, the degrees that its field spans.
-        view: One or several planned views. Without any, a standard port is proposed in a logged notice.
+        view: One or several planned views. They only narrow the search.
+        port: One or several, such as "7 mid-axillary". They only narrow the search.
+        scope_angle: Degrees that the line of sight tips down from the shaft, unless the calibration says.
         model: From `build_model`. Without one, this lung's collapse is simulated.
         cbct: The segmentation of this patient's collapsed lung, on which the model is centred.
         transform: From `cbct` to the CT. Without one, the scans are aligned on their airways.
@@ -63,12 +67,14 @@ def train(
         pictures: How many are simulated. Time and memory follow it.
         seed: The same inputs and seed give the same patient.
         label: Names the case on overlays.
-        output: Where to write the patient and a plot of its losses. Without it, nothing is written.
+        output: Where to write the patient and a plot of any losses. Without it, nothing is written.
         progress: Is called with each step.
     """
     from LungReconLib.scope.calibration import read_scope, read_view
 
-    settings = Settings(method, range, translation, pictures, seed)
+    settings = Settings(
+        method, range, translation, pictures, seed, [port] if isinstance(port, str) else list(port), scope_angle
+    )
     if transform and not cbct:
         raise InputError("--transform moves the cone-beam CT. Give --cbct too.")
     if (scope is None) == (fov is None):

@@ -66,7 +66,7 @@ class Patient(PatientData):
             raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
         collapse, nodules = self.estimator.collapse, self.nodule_centres
         margins, named = dict.fromkeys(nodules, margin), {} if points is None else self._named(points)
-        groups = cache(lambda: (self.deformable, margins_around(collapse, self.meshes, margins)))
+        groups = cache(lambda: (self.deformable, margins_around(collapse.labels, collapse, self.meshes, margins)))
 
         def structures(coefficients: Array) -> list[Structure]:
             return [x for group in groups() for x in group.structures(coefficients)]

@@ -119,9 +119,10 @@ def _patient(path: Path) -> str:
     estimator, about = patient.estimator, f"{patient.label}, {patient.side} lung"
     if not isinstance(estimator, FitEstimator):
         return f"{about}, opens"
-    for picture, *_ in patient_pictures(estimator.thorax, estimator.ports[0], 6, np.random.default_rng(0)):
+    rng = np.random.default_rng(0)
+    for picture, *_ in patient_pictures(estimator.thorax, estimator.space.poses(400, rng), 30, rng):
         result = patient.session(scope=picture.pinhole).estimate(picture.colour, picture.mask)
         if result.status == "ok":
             result.overlay()
             return f"{about}: a simulated frame is estimated and drawn"
-    raise InputError(f"{about}: no simulated frame is answered. Plan a view of the lung's edge, and train again.")
+    raise InputError(f"{about}: no simulated frame is answered. Check its segmentation, and train again.")

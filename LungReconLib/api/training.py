@@ -26,7 +26,7 @@ from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.preparation import prepare
 from LungReconLib.networks.training import History
-from LungReconLib.planning.ports import Port
+from LungReconLib.planning.ports import SearchSpace
 from LungReconLib.registration.ownership import STILL_MM, nearest_lobe
 from LungReconLib.rendering.plots import is_our_plot, plot_losses
 from LungReconLib.scope.canvas import example_on_canvas
@@ -51,7 +51,7 @@ class Case:
 
     lung: LungFiles
     optics: Optics
-    views: Sequence[View] = ()  # without any, a standard port is proposed
+    views: Sequence[View] = ()  # they narrow the search; the published method needs one, and is proposed one
     examples: Path | None = None
     label: str | None = None  # for overlays
 
@@ -80,8 +80,8 @@ def _patient_for(case: Case, settings: Settings, label: str, progress: Progress)
     lung, plan = case.lung, plan_for(case.lung, settings.method)
     if not plan.nodule_centres:
         log.warning("No tumor was found in this lung. To show one, name its segment tumor, or use --role NAME=tumor.")
-    views = case.views or [plan.proposed_view()]
-    if not case.views:
+    views = case.views or [plan.proposed_view()] * (settings.method == "paper")
+    if views and not case.views:
         log.warning(
             "No view was given. Hold the scope at %s, looking at %s (RAS), with the ribs at the top of the picture.",
             views[0].position.round().tolist(),
@@ -118,11 +118,16 @@ def trained(
 def _by_default(
     plan: Plan, views: Sequence[View], files: ExampleFiles, settings: Settings, progress: Progress
 ) -> tuple[FitEstimator, dict[str, History]]:
-    side = plan.lung.side
     examples = _read(even_share(files, _USED_EXAMPLES), example_on_canvas, progress)
     thorax = Thorax.of(plan.collapse, plan.chest)
-    ports = [Port(view, np.array(settings.camera_reach(side))) for view in views]
-    return prepare(plan.collapse, thorax, ports, [x for x in examples if x], settings, progress)
+    return prepare(
+        plan.collapse,
+        thorax,
+        SearchSpace.of(plan.chest, views, settings),
+        [x for x in examples if x],
+        settings,
+        progress,
+    )
 
 
 def _by_the_paper(

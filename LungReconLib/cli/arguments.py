@@ -111,9 +111,9 @@ def parser() -> argparse.ArgumentParser:
     optics = train.add_mutually_exclusive_group(required=True)
     optics.add_argument("--scope", type=Path, help="the scope's calibration, in OpenCV's YAML, XML or JSON")
     optics.add_argument("--fov", type=float, metavar="DEG", help="the angle that the scope's circular field spans")
-    train.add_argument(
-        "--view", type=Path, action="append", default=[], help="may be repeated; default: a standard port"
-    )
+    train.add_argument("--view", type=Path, action="append", default=[], help="narrows the search; may be repeated")
+    train.add_argument("--port", action="append", default=[], help='such as "7 mid-axillary"; narrows the search too')
+    train.add_argument("--scope-angle", type=float, metavar="DEG", help="such as 0 or 30; default: found from video")
     train.add_argument("--model", type=Path, help="from build-model; default: simulate this lung's collapse")
     train.add_argument("--cbct", type=Path, metavar="SEG", help="this patient's collapsed lung, to centre the model on")
     train.add_argument("--transform", type=Path, metavar="T", help="from --cbct to CT; default: align on the airways")

@@ -7,6 +7,7 @@ import numpy as np
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, affine, unit
+from LungReconLib.core.settings import check_scope_angle
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Scope:
     distortion: Array = field(default_factory=lambda: np.zeros(5))
     rim: Array | None = None  # the field's centre and radius across, when calibrated; all 0 if it filled the picture
     guessed: bool = False  # its focal length and distortion were not measured
+    angle: float | None = None  # degrees that the line of sight tips down from the shaft, if that is known
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Scope":
@@ -35,7 +37,7 @@ class Scope:
         rim = self.rim
         if rim is not None and rim[2]:
             rim = np.append(scale[:2] @ [*rim[:2], 1], x * rim[2])
-        return Scope(width, height, scale @ self.matrix, self.distortion, rim, self.guessed)
+        return Scope(width, height, scale @ self.matrix, self.distortion, rim, self.guessed, self.angle)
 
     def back_projected(self, pixels: Array, depth: Array | float) -> Array:
         """Points in the camera's frame, for pixels (..., 2) of an undistorted picture."""
@@ -72,8 +74,7 @@ class View:
             vector = getattr(self, name)
             if vector.shape != (3,) or not np.isfinite(vector).all():
                 raise InputError(f"{name} must be three finite numbers.")
-        if not 0 <= self.scope_angle <= 120:
-            raise InputError("scope_angle must be from 0 to 120 degrees.")
+        check_scope_angle(self.scope_angle)
         sight = self.focal_point - self.position
         if np.linalg.norm(sight) < 1:
             raise InputError("position and focal_point coincide. Put the focal point on the lung.")

@@ -28,12 +28,20 @@ class FitConfig:
     other_tissue_cost: float = 4.0  # where lung is drawn and wall is seen, or the other way round
     past_ribs_mm: float = 3.0  # that the lung may go for nothing
     rib_stiffness_per_mm: float = 0.2
-    starts: int = 4  # of the pose network's proposals
-    restarts: int = 6  # each goes both ways. Without them the error on the cases is 0.5 to 0.8 mm larger
     restart_deviations: float = 3.5  # cases
     temperature: float = 1.5  # costs are bumpy by about this much. Cases
-    wider_search_log_odds: float = -1.0  # from which the scope is suspected of having left its range
-    strayed_cost: float = 2.3  # one chance in ten
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    """Costs are minus logs of odds."""
+
+    strayed_cost: float = 2.3  # of a scope that has left its planned range, or is turned: one chance in ten
+    elsewhere_cost: float = 1.0  # of a scope at another port than the planned one
+    entry_sigma_mm: float = 25.0  # of the scope's tip from a port that is given in words
+    # Of all poses that show the lung's edge, as a product of standard deviations in mm and degrees: 40 mm each way
+    # along the wall and 8 in depth, any bearing, 20° in dip and 35° in roll.
+    anywhere_volume: float = 40 * 40 * 8 * 200 * 28 * 35
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,8 @@ class UncertaintyConfig:
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
     unaided_scale: float = 1.5  # nor, for a still with no mask and no examples, any look but the simulator's
-    video_cost_per_rad: float = 20.0  # cases
+    video_cost_per_rad: float = 7.0  # of a usual survey
+    video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
     video_guessed_lens_scale: float = 4.0
 
 
@@ -59,11 +68,7 @@ class RejectionConfig:
     most_vague: float = 0.1  # of the tissue
     least_lung: float = 0.04  # of the tissue
     least_outline_rad: float = 0.2
-    usual_edges_rad: float = 2.5  # a picture with fewer must look more surely like a planned view. Simulations
-    passing_far: float = 0.05  # of simulated views from other ports, which sets the out-of-distribution limit
-    ood_score_limits: tuple[float, float] = (-2.5, -1.0)  # within which that limit stays. Cases
-    most_rival: float = 0.02  # of the fit's likelihood, for another planned view
-    most_proposed_rival: float = 0.2  # and of the pose network's
+    least_lead: float = 4.0  # of the best explanation over one from another place, in cost. Operations 01 to 04
     most_lost_outline: float = 0.4  # that the fit misses. Cases
     most_other_tissue: float = 0.1  # cases
     most_cost: float = 75.0  # cases
@@ -75,7 +80,7 @@ class VideoConfig:
 
     least_lung_points: int = 12  # that agree, or the tissue is lost
     least_kept: float = 0.3  # of the points, from one frame to the next
-    most_bent: float = 0.2  # of the points, or the lung is being moved
+    most_bent: float = 0.1  # of the lung's points, or it is being moved. Operations 01 to 04
     most_shift_mm: float = 7.0  # of the lung against the wall
     least_settled_points: int = 50  # before the map has depth
     views_exponent: float = 0.7  # n views of the same edges are worth n to this power
@@ -83,7 +88,12 @@ class VideoConfig:
     surface_sigma_mm: tuple[float, float] = (0.6, 1.0)
     far_point_mm: float = 5.0
     temperature: float = 2.0
-    least_planned: float = 0.25  # of the keyframes. From another port, about one in twenty passes for a planned view
+    # By how much a rival's cost must exceed the best one's, as a share of that. Cases, and operations 01 to 04.
+    least_lead: float = 0.2  # for another place in this chest
+    least_mirror_lead: float = 0.35  # for the best place in the mirrored chest
+    most_other_ribs: float = -0.5  # the log odds of chests whose ribs are three times as far from this one's
+    most_focal_error: float = 0.08
+    frozen_s: float = 0.4
     most_lost_outline: float = 0.3
     most_far_points: float = 0.3
     pivot_mm: float = 10.0  # outside the pleura, in the thickness of the wall
@@ -94,6 +104,7 @@ class VideoConfig:
 @dataclass(frozen=True)
 class Config:
     fit: FitConfig = FitConfig()
+    search: SearchConfig = SearchConfig()
     uncertainty: UncertaintyConfig = UncertaintyConfig()
     rejection: RejectionConfig = RejectionConfig()
     video: VideoConfig = VideoConfig()

@@ -11,6 +11,7 @@ from LungReconLib.core.uncertainty import Region, Uncertainty
 
 DISCLAIMER = "Research use only"
 UNLABELLED = "Unlabelled case"  # never a file's name, which may be the patient's
+UNCHECKED = "The patient is unchecked: one picture cannot tell whose lung it is"
 RESECTING = "the resection has started, and the lung is no longer the one that was planned on"
 _MOST_LINES = 4
 
@@ -46,7 +47,12 @@ def state_lines(
         return [f"{volume}. {'Adjusted by hand, error' if estimate.by_hand else 'Error'} unknown"]
     lines = [region.sentence(name, margins_mm.get(name, 0), limit_mm) for name, region in regions.items()][:_MOST_LINES]
     advice = [f"To narrow it, {estimate.uncertainty.advice}"] if too_wide(regions, limit_mm) else []
-    return [f"{volume}. Regions are calibrated on {estimate.uncertainty.calibrated_on}", *lines, *advice]
+    return [
+        f"{volume}. Regions are calibrated on {estimate.uncertainty.calibrated_on}",
+        *lines,
+        *[UNCHECKED] * (not estimate.uncertainty.surveyed),
+        *advice,
+    ]
 
 
 def too_wide(regions: Mapping[str, Region], limit_mm: float) -> set[str]:
@@ -78,7 +84,8 @@ def frame_record(
     if result.uncertainty:
         stacked = np.reshape(list(covariances.values()), (-1, 3, 3))
         record["covariances"] = dict(zip(covariances, ((stacked + stacked.swapaxes(1, 2)) / 2).round(4).tolist()))
-        record |= {"calibrated_on": result.uncertainty.calibrated_on} | (
-            {"advice": result.uncertainty.advice} if wide else {}
-        )
+        record |= {
+            "calibrated_on": result.uncertainty.calibrated_on,
+            "patient_checked": result.uncertainty.surveyed,
+        } | ({"advice": result.uncertainty.advice} if wide else {})
     return record

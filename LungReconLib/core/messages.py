@@ -59,6 +59,8 @@ class SessionSource:
 class Planned:
     structures: Sequence[Structure]
     view: View
+    ribs: Mapping[str, Array]
+    ports: Mapping[str, Array]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from LungReconLib.core.geometry import Array
 
 CHI2_95 = 7.815  # for three degrees of freedom
-CALIBRATED_ON = "simulations of this patient"
+CALIBRATED_ON = "simulations of this patient"  # for a picture
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,11 @@ class Uncertainty:
     covariance: Array  # of a small turn (radians) and shift (mm) in the camera's frame, then of the components
     detail_mm: float  # what no mode can show, in each direction
     advice: str  # how to get a surer frame
-    calibrated_on: str = CALIBRATED_ON
+    surveyed: bool = False  # it is of a tissue map, which was also compared with a rival chest
+
+    @property
+    def calibrated_on(self) -> str:
+        return "simulated surveys of other lungs" if self.surveyed else CALIBRATED_ON
 
     def in_chest(self) -> "Uncertainty":
         """Of where the lung lies in the chest, wherever the camera is."""

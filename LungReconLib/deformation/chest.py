@@ -58,6 +58,16 @@ class Chest:
     def inside(self) -> Array:
         return self.distance.holding(self.distance.voxels < 0).points(2)
 
+    @cached_property
+    def extent(self) -> Array:
+        return np.percentile(self.inside, [0.2, 99.8], axis=0)
+
+    @cached_property
+    def axis(self) -> Array:
+        """A point of the line from head to foot about which the side of the chest curves."""
+        low, high = self.extent
+        return (low + high) / 2 - 0.25 * (high - low) * self.up
+
     def hilum(self) -> Array:
         """Where the lung's middle meets the mediastinum."""
         inside = self.inside

@@ -21,6 +21,7 @@ from LungReconLib.registration.warp import Basis, smooth_fields, spread_out
 VOLUME_LEFT = (0.2, 0.8)
 _CENTRES, _INSIDE_POINTS, _SURFACE_POINTS = 70, 160, 220
 _ITERATIONS = 30
+_PUSHED_DOWN_MM = 15.0  # of the diaphragm, by gas
 _SPRING = 1 / 25**2  # of a lobe's surface to its place, per mm², beside a strain of 1
 
 
@@ -72,13 +73,13 @@ def plausible_conditions(lobes: Sequence[Lobe], chest: Chest, count: int, rng: n
     pleura = np.vstack([lobe.surface for lobe in lobes])
     pleura = pleura[(chest.ribbed(pleura) > 0.5) & (chest.beyond(pleura)[0] > -3)]
     return Conditions(
-        (whole * np.exp(rng.normal(0, 0.1, (count, len(lobes))))).clip(0.15, 0.9),
-        unit(rng.normal(0, 0.2, (count, 3)) - chest.up) * rng.uniform(0.1, 0.7, (count, 1)),
+        (whole * np.exp(rng.normal(0, 0.18, (count, len(lobes))))).clip(0.15, 0.9),
+        unit(rng.normal(0, 0.28, (count, 3)) - chest.up) * rng.uniform(0.1, 0.7, (count, 1)),
         chest.hilum() + rng.normal(0, 7, (count, 3)),
         rng.uniform(12, 30, count),
         fused + fused.swapaxes(1, 2),
         np.where(rng.random((count, 1)) < 0.1, rng.choice(pleura, count), np.inf),
-        rng.uniform(0, GIVING_WAY_MM, (count, 2)),
+        rng.uniform([0, -_PUSHED_DOWN_MM], GIVING_WAY_MM, (count, 2)),
     )
 
 

@@ -21,6 +21,7 @@ from LungReconLib.registration.pairs import Pair
 from LungReconLib.registration.warp import Warp, smooth_fields
 
 _SIMULATIONS, _COMPONENTS = 96, 72
+_TWIST_DEGREES = 3.0
 _TRIANGLES = 4500  # of all lobes, as the fit draws them
 # Spreads are weighted so that together they are about as wide as the cohort's. After a scan, the lung still moves.
 _COHORT_WEIGHT, _MECHANICS_WEIGHT, _SCANNED_WEIGHT = 0.8, 0.5, 0.25
@@ -39,6 +40,7 @@ def prior_collapse(
         parts = [cohort.modes_at(x.samples, cohort.shares_of_lobe(name, len(x.samples))) for name, x in lobes.items()]
         mean, *components = np.concatenate(parts, axis=1)
         spreads = np.array([*(_COHORT_WEIGHT * x for x in components), *(_MECHANICS_WEIGHT * spreads)])
+    spreads = np.vstack([spreads, _twists(list(lobes.values()), mean, chest) * (_MECHANICS_WEIGHT if cohort else 1)])
     if scan:
         mean = np.vstack([scan.displacements(x.samples, (name,)) for name, x in lobes.items()])
         spreads = spreads * _SCANNED_WEIGHT
@@ -61,6 +63,14 @@ def _simulated(lobes: Sequence[Lobe], chest: Chest) -> tuple[Array, Array]:
     simulated = collapses(lobes, chest, plausible_conditions(lobes, chest, _SIMULATIONS, rng), rng)
     fields = np.concatenate([lobe.basis.values(lobe.samples) @ x for lobe, x in zip(lobes, simulated)], axis=1)
     return fields.mean(axis=0), (fields - fields.mean(axis=0)) / np.sqrt(len(fields) - 1)
+
+
+def _twists(lobes: Sequence[Lobe], mean: Array, chest: Chest) -> Array:
+    """Each collapsed lobe may turn or flop about the hilum, about any axis. (fields, samples, 3)."""
+    arms = np.vstack([x.samples for x in lobes]) + mean - chest.hilum()
+    owners = np.repeat(np.eye(len(lobes)), [len(x.samples) for x in lobes], axis=1)
+    turns = np.radians(_TWIST_DEGREES) * np.cross(np.eye(3)[:, None], arms)
+    return (owners[:, None, :, None] * turns).reshape(-1, *mean.shape)
 
 
 def _own_fields(lobes: Sequence[Lobe]) -> Array:

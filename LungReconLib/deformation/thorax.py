@@ -8,13 +8,15 @@ import numpy as np
 from LungReconLib.anatomy.isosurfaces import decimated
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh, joined
-from LungReconLib.core.roles import LOBE_LABELS, WALL
+from LungReconLib.core.roles import LOBE_LABELS, SIDES, WALL
 from LungReconLib.deformation.chest import GIVING_WAY_MM, Chest
 from LungReconLib.deformation.interior import Collapse
 from LungReconLib.registration.warp import smooth_fields
 
 # Standard deviations: the ribs lie a few millimetres outside the inflated lung; the rest of the wall is soft.
 _GAP_MM, _GAP_SPREAD_MM, _RIBS_MM, _SOFT_MM = 3.0, 1.5, 1.5, 6.0
+# In halves of the most that they give way. The diaphragm rises, or gas pushes it down.
+_USUAL_RISE, _WAYS_SPREAD = 0.3, np.array([0.7, 1.1])
 _WALL_TRIANGLES, _WALL_FIELDS = 1600, 18
 
 
@@ -29,6 +31,8 @@ class Thorax:
     lung_modes: Array  # (the lung's vertices, 3, components)
     wall_modes: Array
 
+    bulges = _WALL_FIELDS  # the last of the wall's modes
+
     @classmethod
     def of(cls, collapse: Collapse, chest: Chest) -> "Thorax":
         wall = decimated(chest.wall(_GAP_MM), _WALL_TRIANGLES)
@@ -40,12 +44,20 @@ class Thorax:
         labels = [*(LOBE_LABELS[name] for name in meshes), WALL]
         return cls(
             chest,
-            inflated.moved_to(inflated.vertices + np.vstack([collapse.modes[0], ways.sum(axis=0)])),
+            inflated.moved_to(inflated.vertices + np.vstack([collapse.modes[0], ways[0] + _USUAL_RISE * ways[1]])),
             inflated.vertices,
             np.repeat(labels, [len(mesh.vertices) for mesh in (*meshes.values(), wall)]).astype(np.uint8),
             np.ascontiguousarray(collapse.modes[1:].transpose(1, 2, 0), np.float32),
-            np.concatenate([0.7 * ways.transpose(1, 2, 0), along_normals], axis=2, dtype=np.float32).copy(),
+            np.concatenate([_WAYS_SPREAD * ways.transpose(1, 2, 0), along_normals], axis=2, dtype=np.float32).copy(),
         )
+
+    def mirrored(self) -> "Thorax":
+        """A chest of the other side, which a mirrored picture would fit."""
+        flip = np.array([-1, 1, 1], np.float32)
+        chest = Chest(SIDES[self.chest.side == "right"], self.chest.distance.moved(np.diag([*flip, 1.0])))
+        mesh = Mesh(self.mesh.vertices * flip, np.ascontiguousarray(self.mesh.triangles[:, ::-1]))
+        modes = (x * flip[:, None] for x in (self.lung_modes, self.wall_modes))
+        return Thorax(chest, mesh, self.inflated * flip, self.labels, *modes)
 
     @property
     def components(self) -> int:

@@ -1,14 +1,14 @@
 """Estimates by the default method: segment, propose, fit, and say how sure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from LungReconLib.core.camera import Scope, View, rolled
+from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.config import CONFIG, Config
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
@@ -19,17 +19,17 @@ from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation import rejection
 from LungReconLib.estimation.evidence import Evidence, evidence_from
 from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_jacobian, twists_of
+from LungReconLib.estimation.initial_estimate import Cloud, proposals_for
 from LungReconLib.estimation.landmarks import LandmarkResiduals
-from LungReconLib.estimation.search import merged, search, shares_of, swing
-from LungReconLib.networks.pose_regressor import PoseRegressor, Proposals
+from LungReconLib.estimation.search import FROM_RESTART, Effort, finished, lead_of, merged, search
 from LungReconLib.networks.prediction import Predictor, shipped_predictor
-from LungReconLib.planning.ports import Port, far_from
+from LungReconLib.planning.ports import SearchSpace
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
 from LungReconLib.scope.undistorter import at_working_size
-from LungReconLib.simulation.pose_inputs import pose_input_of
+from LungReconLib.simulation.panoramas import Panoramas
 
-_TURNED_REACH = 40.0  # degrees of roll that remain once a turned picture is put upright
+STILL = Effort(24, 5, (((4, 3, 2), 10), ((1.5, 1.3, 1, 1), 10)), restarts=7)
 _THREADS = ThreadpoolController()
 
 
@@ -40,78 +40,60 @@ def one_thread() -> AbstractContextManager[object]:
 
 @dataclass(frozen=True)
 class Calibration:
-    """From simulated frames of this patient that training has not seen."""
+    """From simulated frames of this patient."""
 
     scale: float = 1.0  # of covariances
-    most_ood_score: float = np.inf  # the log odds of a far camera past which a frame is refused
     frames: int = 0
     error_mm: float = 0.0
 
 
 @dataclass(frozen=True)
 class Observed:
-    """What the networks make of a picture."""
+    """What the network makes of a picture."""
 
     picture: Picture
     evidence: Evidence
-    proposals: Proposals
-    ood_score: float  # the log odds that the camera is far from every planned view
 
 
 @dataclass(frozen=True)
 class FitEstimator:
     collapse: Collapse
     thorax: Thorax
-    ports: Sequence[Port]
+    space: SearchSpace
+    panoramas: Panoramas
     predictor: Predictor
-    regressor: PoseRegressor
     calibration: Calibration
+    scope_angle: float | None = None
     config: Config = CONFIG
+
     needs_masks = False
     method = "fit"
 
     @property
     def views(self) -> list[View]:
-        return [port.view for port in self.ports]
+        return [port.view for port in self.space.planned]
 
     @property
     def summary(self) -> str:
         frames, error_mm = self.calibration.frames, self.calibration.error_mm
-        return f"On {frames} simulated frames, points in view were {error_mm:.0f} mm off on average."
+        return f"On {frames} simulated frames from known ports, points in view were {error_mm:.0f} mm off on average."
 
     def estimate(
         self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
     ) -> Estimate | Refusal:
         frame, mask, scope, landmarks = at_working_size(frame, mask, scope, landmarks)
-        observed, roll = self.upright(partial(on_canvas, frame, mask, scope))
-        if isinstance(observed, Refusal):
+        if isinstance(observed := self.observe(on_canvas(frame, mask, scope)), Refusal):
             return observed
 
         def term(scope: Scope) -> LandmarkResiduals | None:
-            return LandmarkResiduals.of(landmarks, self.collapse, scope, roll) if landmarks else None
+            return LandmarkResiduals.of(landmarks, self.collapse, scope) if landmarks else None
 
-        others = ((self.observe(on_canvas(frame, mask, x, roll)), term(x)) for x in rivals_of(scope))
-        rivals = [
-            Fit(self.thorax, other.evidence, self.config.fit, marks)
-            for other, marks in others
-            if isinstance(other, Observed)
+        others = ((self.observe(on_canvas(frame, mask, x)), term(x)) for x in rivals_of(scope))
+        lenses = [
+            Fit(self.thorax, x.evidence, self.config.fit, marks) for x, marks in others if isinstance(x, Observed)
         ]
         unaided = mask is None and self.predictor.network is shipped_predictor().network
-        return self.fitted(observed, roll, term(scope), rivals, self.config.uncertainty.unaided_scale if unaided else 1)
-
-    def upright(
-        self, picture_at: Callable[[float], Picture | None], roll: float = 0.0, propagated: Array | None = None
-    ) -> tuple[Observed | Refusal, float]:
-        """The networks know upright pictures best, so a turned frame is turned back and looked at again."""
-        observed = self.observe(picture_at(roll), propagated)
-        if isinstance(observed, Observed) and observed.proposals.quarter_turns and propagated is None:
-            proposal = observed.proposals.ranked[0]
-            roll += 90.0 * observed.proposals.quarter_turns - proposal.unknowns[5] * self.ports[proposal.port].spread[5]
-            observed = self.observe(picture_at(roll))
-        return observed, roll
-
-    def is_planned(self, observed: Observed) -> bool:
-        return not observed.proposals.quarter_turns and observed.ood_score <= self.calibration.most_ood_score
+        return self.fitted(observed, term(scope), lenses, self.config.uncertainty.unaided_scale if unaided else 1)
 
     @property
     def scale(self) -> float:
@@ -123,66 +105,52 @@ class FitEstimator:
             return Refusal(rejection.DARK)
         if reason := rejection.picture_fault(picture.colour, picture.field, self.config.rejection):
             return Refusal(reason)
-        evidence = evidence_from(picture, self.predictor.predict(picture, propagated), list(self.collapse.parts))
-        maps = evidence.lung, evidence.fissure, evidence.log_depth
-        proposals = self.regressor.proposals(pose_input_of(evidence.grid, evidence.shown, maps))
-        # The fewer edges a picture shows, the more ports it could be from, and the surer the networks have to be.
-        scarcity = (self.config.rejection.usual_edges_rad - evidence.edges.lengths.sum()) / 2
-        return Observed(picture, evidence, proposals, float(proposals.ood_score + scarcity))
+        prediction = self.predictor.predict(picture, propagated)
+        return Observed(picture, evidence_from(picture, prediction, list(self.collapse.parts)))
 
     def fitted(
         self,
         observed: Observed,
-        roll: float = 0.0,
         landmarks: LandmarkResiduals | None = None,
-        rivals: Sequence[Fit] = (),
+        lenses: Sequence[Fit] = (),
         widening: float = 1.0,
+        effort: Effort = STILL,
     ) -> Estimate | Refusal:
-        """The picture is that of a camera turned by `roll` from the scope. `rivals` see it through other lenses."""
-        picture, evidence, thorax = observed.picture, observed.evidence, self.thorax
-        if reason := rejection.evidence_fault(picture, evidence, self.config.rejection):
+        """`lenses` see the picture through others that the scope may have."""
+        picture, evidence, thorax, config = observed.picture, observed.evidence, self.thorax, self.config
+        if reason := rejection.evidence_fault(picture, evidence, config.rejection):
             return Refusal(reason)
-        if not self.is_planned(observed):
-            return Refusal(rejection.ELSEWHERE)
-        ports = [replace(x, reach=np.append(x.reach[:5], _TURNED_REACH)) if roll else x for x in self.ports]
-        proposals = [x.scaled(self.ports[x.port].spread / ports[x.port].spread) for x in observed.proposals.ranked]
         with one_thread():
-            fit = Fit(thorax, evidence, self.config.fit, landmarks)
-            found = search(fit, proposals, ports)
-            best, covariance = merged(fit, found)
-            swings = [swing(fit, rival, best) for rival in rivals]
+            fit = Fit(thorax, evidence, config.fit, landmarks)
+            proposals = proposals_for(Cloud.of(evidence), self.panoramas, self.space, effort.proposals, effort.planned)
+            found = finished(search(fit, self.space, [(x.pose, x.weights) for x in proposals], effort, config.fit))
+            best, covariance = finished(merged(fit, self.space, found, config.fit.temperature))
+            swings = [_swing(fit, lens, best) for lens in lenses]
         off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
-        if reason := off or rejection.fit_fault(best, self.config.rejection):
+        if reason := off or rejection.fit_fault(best, config.rejection):
             return Refusal(reason)
-        if self._ambiguous(found, observed.proposals):
+        if lead_of(found) < config.rejection.least_lead:
             return Refusal(rejection.AMBIGUOUS)
         scale = (
             widening
             * self.scale
-            * (1 if any(best.port is port for port in self.ports) else self.config.uncertainty.strayed_scale)
+            * (1 if any(best.port is x for x in self.space.planned) else config.uncertainty.strayed_scale)
         )
-        scale *= float(best.cost / evidence.edges.lengths.sum() / self.config.uncertainty.usual_cost_per_rad) ** 0.5
-        pose, spread = self._in_scope(best, scale * covariance + sum(np.outer(x, x) for x in swings), roll)
+        scale *= float(best.cost / evidence.edges.lengths.sum() / config.uncertainty.usual_cost_per_rad) ** 0.5
+        pose, jacobian = pose_with_jacobian(best.port, best.unknowns)
+        change = np.eye(6 + thorax.components, fit.size)
+        change[:6, :6] = twists_of(pose, jacobian)
+        spread = change @ (scale * covariance + sum(np.outer(x, x) for x in swings)) @ change.T
         weights = best.unknowns[6 : 6 + thorax.unknowns]
-        advice = rejection.advice_for(picture, evidence, thorax, weights, pose, roll)
-        uncertainty = Uncertainty(spread, self.config.uncertainty.detail_mm * scale**0.5, advice)
+        advice = rejection.advice_for(picture, evidence, thorax, weights, pose)
+        uncertainty = Uncertainty(spread, config.uncertainty.detail_mm * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
-    def _ambiguous(self, found: Sequence[Hypothesis], proposals: Proposals) -> bool:
-        """Whether the fit or the pose network gives a chance to a planned view that is far from the best one."""
-        port = found[0].port
-        far_ports = far_from([port], np.array([x.view.world_to_camera() for x in self.ports]))
-        proposed = sum(np.exp(proposal.log_chance) for proposal in proposals.ranked if far_ports[proposal.port])
-        rivals = far_from([port], np.array([x.pose for x in found])) & [x.port.view is not port.view for x in found]
-        return bool(
-            shares_of(found, self.config.fit.temperature) @ rivals > self.config.rejection.most_rival
-            or proposed > self.config.rejection.most_proposed_rival
-        )
 
-    def _in_scope(self, best: Hypothesis, covariance: Array, roll: float) -> tuple[Array, Array]:
-        """The scope's own pose, and the covariance as `Uncertainty` has it."""
-        pose, jacobian = (rolled(-roll) @ x for x in pose_with_jacobian(best.port, best.unknowns))
-        size = 6 + self.thorax.components
-        change = np.eye(size)
-        change[:6, :6] = twists_of(pose, jacobian)
-        return pose, change @ covariance[:size, :size] @ change.T
+def _swing(fit: Fit, other: Fit, best: Hypothesis) -> Array:
+    """How far the unknowns move if the picture is taken as the other has it."""
+    ours, theirs = (
+        reduce(lambda unknowns, noise: x.step(best.port, unknowns, noise).unknowns, FROM_RESTART, best.unknowns)
+        for x in (fit, other)
+    )
+    return theirs - ours

@@ -18,7 +18,7 @@ from LungReconLib.networks.fine_tuning import fine_tuned_network
 from LungReconLib.networks.segmentation import SegmentationNetwork
 from LungReconLib.networks.training import History
 from LungReconLib.networks.training_set import TrainingSet
-from LungReconLib.planning.ports import Port
+from LungReconLib.planning.ports import SearchSpace
 from LungReconLib.scope.canvas import Picture
 from LungReconLib.simulation.patient_scenes import patient_pictures
 from LungReconLib.simulation.real_textures import RealTextures, varied
@@ -31,19 +31,18 @@ def fine_tuned(estimator: FitEstimator, outlined: Sequence[Picture], progress: P
     """For this operation's frames. It stays as it is if it outlines them well already."""
     if sum(map(estimator.predictor.missed, outlined)) <= _MOST_MISSED * len(outlined):
         return estimator
-    network, _ = adapted(estimator.predictor.network, estimator.thorax, estimator.ports, outlined, progress)
+    network, _ = adapted(estimator.predictor.network, estimator.thorax, estimator.space, outlined, progress)
     return replace(estimator, predictor=replace(estimator.predictor, network=network, fine_tuned=True))
 
 
 def adapted(
-    network: SegmentationNetwork, thorax: Thorax, ports: Sequence[Port], outlined: Sequence[Picture], progress: Progress
+    network: SegmentationNetwork, thorax: Thorax, space: SearchSpace, outlined: Sequence[Picture], progress: Progress
 ) -> tuple[SegmentationNetwork, History]:
     rng, textures = np.random.default_rng(0), list(map(RealTextures, even_share(list(outlined), _TEXTURES)))
 
     def simulated(rng: np.random.Generator) -> list[Picture]:
         """A third keep their own look, on which the regions are calibrated."""
-        count = -(-_SIMULATED // 2 // len(ports))
-        pictures = [shot.picture for port in ports for shot in patient_pictures(thorax, port, count, rng)]
+        pictures = [x.picture for x in patient_pictures(thorax, space.poses(5 * _SIMULATED, rng), _SIMULATED // 2, rng)]
         return [textures[rng.integers(len(textures))].painted(x, rng) if n % 3 else x for n, x in enumerate(pictures)]
 
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:

@@ -1,6 +1,7 @@
 """Render and compare: Gauss-Newton steps on the camera, the lung and the wall, against one picture's evidence."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -31,10 +32,19 @@ class Hypothesis:
     information: Array  # its lower Cholesky factor
     lost_outline: float
     other_tissue: float
+    prior_cost: float = 0.0  # of its pose, which `cost` leaves out
 
-    @property
+    @cached_property
     def pose(self) -> Array:
         return self.port.poses(self.unknowns[None, :6])[0]
+
+    @property
+    def score(self) -> float:
+        return self.cost + self.prior_cost
+
+    @property
+    def start(self) -> tuple[Array, Array]:
+        return self.pose, self.unknowns[6:]
 
 
 def pose_with_jacobian(port: Port, unknowns: Array) -> tuple[Array, Array]:
@@ -54,7 +64,7 @@ def stepped(
     """One Gauss-Newton step, for the picture's JᵀJ, Jᵀr and cost, and the priors."""
     information = linalg.cholesky(square + np.eye(len(gradient)), lower=True, check_finite=False)
     step = linalg.cho_solve((information, True), gradient + unknowns, check_finite=False)
-    return Hypothesis(port, unknowns - step, cost + unknowns @ unknowns / 2, information, *misfits)
+    return Hypothesis(port, unknowns - step, cost + unknowns[6:] @ unknowns[6:] / 2, information, *misfits)
 
 
 class Fit:
@@ -69,18 +79,12 @@ class Fit:
         wide = Scope(grid.width + 2 * MARGIN, grid.height + 2 * MARGIN, matrix)
         self._pinholes = {1: wide, 2: wide.resized(2 * wide.width, 2 * wide.height)}
 
-    def refined(self, port: Port, unknowns: Array, noise_scales: tuple[float, ...], scale: int = 1) -> Hypothesis:
-        """One step for each noise scale, which widens every tolerance for a start that is still far off."""
-        hypothesis = self._step(port, np.pad(unknowns, (0, self.size - len(unknowns))), noise_scales[0], scale)
-        for noise_scale in noise_scales[1:]:
-            hypothesis = self._step(port, hypothesis.unknowns, noise_scale, scale)
-        return hypothesis
-
     def drawn(self, mesh: Mesh, pose: Array, jacobian: Array, scale: int, size: int) -> Drawn:
         raster = rasterize(mesh, pose, self._pinholes[scale], self.thorax.backdrop)
         return Drawn(self.thorax, mesh, pose, jacobian, raster, self._pinholes[scale], scale, size)
 
-    def _step(self, port: Port, unknowns: Array, noise_scale: float, scale: int) -> Hypothesis:
+    def step(self, port: Port, unknowns: Array, noise_scale: float, scale: int = 1) -> Hypothesis:
+        """The noise scale widens every tolerance, for a start that is still far off."""
         mesh = self.thorax.shaped(unknowns[6 : 6 + self.thorax.unknowns])
         drawn = self.drawn(mesh, *pose_with_jacobian(port, unknowns), scale, self.size)
         edges, depth = self.edges(drawn, noise_scale), self.depth(drawn, unknowns, noise_scale)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from LungReconLib.core.camera import Scope, rolled
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.landmark import Landmark
@@ -28,14 +28,14 @@ class LandmarkResiduals:
     across: Array  # (points, 2, 3): the directions across each line of sight
 
     @classmethod
-    def of(cls, landmarks: Sequence[Landmark], collapse: Collapse, scope: Scope, roll: float) -> "LandmarkResiduals":
+    def of(cls, landmarks: Sequence[Landmark], collapse: Collapse, scope: Scope) -> "LandmarkResiduals":
         positions = np.array([x.position for x in landmarks])
         for x, outside in zip(landmarks, nearest_lobe(collapse.labels, positions, _MOST_OUTSIDE_MM)[1]):
             if outside > _MOST_OUTSIDE_MM:
                 raise InputError(f"the landmark {x.name!r} is not on this lung. Give its place in the CT, in RAS.")
             if not ((x.pixel >= -0.5) & (x.pixel < [scope.width, scope.height])).all():
                 raise InputError(f"the landmark {x.name!r} is outside the frame of {scope.width}×{scope.height}.")
-        sights = unit(transformed(rolled(roll), np.array([ray_through(scope, x.pixel) for x in landmarks])))
+        sights = unit(np.array([ray_through(scope, x.pixel) for x in landmarks]))
         mean, *components = collapse.modes_at(positions)
         modes = np.ascontiguousarray(np.transpose(components, (1, 2, 0)), np.float32)
         return cls([x.name for x in landmarks], positions + mean, modes, np.linalg.svd(sights[:, None])[2][:, 1:])

@@ -4,35 +4,37 @@ Tracking has fixed the cameras to each other and to the points, so they are one 
 one picture, for its mean camera, and then its size, which the ribs give.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from LungReconLib.core.camera import positions_of, rolled
+from LungReconLib.core.camera import positions_of
 from LungReconLib.core.config import VideoConfig
 from LungReconLib.core.geometry import Array, affine, transformed, unit
 from LungReconLib.core.roles import WALL
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.comparison import smooth_normals
+from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import TWISTS, Fit, Hypothesis, pose_with_jacobian, stepped, twists_of
-from LungReconLib.estimation.residuals import Drawn, Residuals, chest_residuals, robust
-from LungReconLib.networks.pose_regressor import Proposal
+from LungReconLib.estimation.initial_estimate import Cloud
+from LungReconLib.estimation.residuals import MARGIN, Drawn, Residuals, chest_residuals, robust
 from LungReconLib.planning.ports import Port
+from LungReconLib.tracking.bundle import Sightings
 from LungReconLib.tracking.tissue_map import TissueMap
 
 _SIZE_SPREAD = 0.5  # of the log of the rig's size
 _MOST_POINTS = 450
+_USUAL_ANGLES = (0, 30, 45)
 
 
 @dataclass(frozen=True)
 class Keyframe:
     fit: Fit
-    roll: float  # of its evidence, from the scope
-    proposals: Sequence[Proposal]
-    planned: bool  # it looks like one of the planned views
+    evidence: Evidence
     from_user: bool  # with a mask or landmarks
 
 
@@ -40,7 +42,6 @@ class Keyframe:
 class Placement:
     """Where a tissue map lies in the CT, and the thorax's shape."""
 
-    port: Port
     world_to_map: Array  # rigid, to the map in millimetres
     mm: float  # per unit of the map
     weights: Array
@@ -51,6 +52,26 @@ class Placement:
 
 def in_mm(pose: Array, mm: float) -> Array:
     return affine(pose[:3, :3], mm * pose[:3, 3])
+
+
+@dataclass(frozen=True)
+class KnownShape:
+    """What an earlier map has taught of the lung's components, beyond their prior."""
+
+    rows: Array
+    goals: Array
+
+    @classmethod
+    def of(cls, weights: Array, covariance: Array) -> "KnownShape":
+        variances, axes = np.linalg.eigh(2 * covariance)  # wider, because the lung goes on emptying
+        variances, axes = variances[variances < 0.7], axes[:, variances < 0.7].T
+        roots = np.sqrt(1 / variances - 1)
+        return cls(roots[:, None] * axes, roots * (axes @ weights[: len(covariance)]) / (1 - variances))
+
+    def __call__(self, unknowns: Array) -> Residuals:
+        rows = np.pad(self.rows, ((0, 0), (6, len(unknowns) - 6 - self.rows.shape[1])))
+        residuals = rows @ unknowns - self.goals
+        return Residuals(rows, residuals, float(residuals @ residuals / 2))
 
 
 @dataclass(frozen=True)
@@ -65,13 +86,20 @@ class _Points:
 
 class MultiViewFit:
     def __init__(
-        self, thorax: Thorax, tissue: TissueMap, keyframes: Mapping[int, Keyframe], config: VideoConfig
+        self,
+        thorax: Thorax,
+        tissue: TissueMap,
+        keyframes: Mapping[int, Keyframe],
+        config: VideoConfig,
+        scope_angle: float | None,
+        known: KnownShape | None = None,
     ) -> None:
         """A copy of the map as it is now."""
         self.thorax, self.keyframes, self._mm = thorax, list(keyframes.values()), tissue.mm
+        self._known = known
         self.size, self.config = 7 + thorax.unknowns, config
         views = [tissue.keyframes[index] for index in keyframes]
-        poses = np.array([rolled(x.roll) @ view.pose for x, view in zip(self.keyframes, views)])
+        poses = np.array([view.pose for view in views])
         turn = Rotation.from_matrix(poses[:, :3, :3]).mean().as_matrix()
         self._middle = affine(turn, -turn @ positions_of(poses).mean(axis=0))
         self._relative = poses @ np.linalg.inv(self._middle)
@@ -98,29 +126,46 @@ class MultiViewFit:
             own = kept[owners[kept] == n]
             spreads = self._mm**2 * pose[:3, :3] @ tissue.spreads[points[own]] @ pose[:3, :3].T
             self._points.append(_Points(transformed(pose, positions[own]), on_wall[own], spreads, 1 / crowds[own]))
-        self._tissue_cameras = np.array([view.pose for view in tissue.keyframes.values()])
-        self._tissue_shifts = np.array([view.shift for view in tissue.keyframes.values()])
-        self._pivots: dict[float, Array | None] = {}
-
-    def unknowns_for(self, placement: Placement) -> Array:
-        port = placement.port
-        numbers = port.view.numbers_for(placement.pose_of(self._middle)) / port.spread
-        return np.concatenate([numbers, placement.weights, [np.log(placement.mm / self._mm) / _SIZE_SPREAD]])
-
-    def placement(self, port: Port, unknowns: Array) -> Placement:
-        mm = float(self._mm * np.exp(_SIZE_SPREAD * unknowns[-1]))
-        return Placement(
-            port, np.linalg.inv(in_mm(self._middle, mm)) @ port.poses(unknowns[None, :6])[0], mm, unknowns[6:-1]
+        cameras, shifts = (
+            np.array([getattr(x, name) for x in tissue.keyframes.values()]) for name in ("pose", "shift")
         )
+        self._pivot = pivot_of(cameras, shifts, scope_angle, config.pivot_wander_mm / self._mm)
+        clouds = [_in_map(x.evidence, view, tissue) for x, view in zip(self.keyframes, views)]
+        self.cloud = Cloud(*map(np.concatenate, zip(*(vars(x).values() for x in clouds))))
+        self.cloud = replace(self.cloud, points=transformed(self._middle, self.cloud.points))
+
+    def in_chest(self, thorax: Thorax) -> "MultiViewFit":
+        """The same evidence against another. Landmarks and a known shape are of this one, and stay behind."""
+        other = copy(self)
+        other.thorax, other._known = thorax, None
+        other.keyframes = [replace(x, fit=Fit(thorax, x.evidence, x.fit.config)) for x in self.keyframes]
+        return other
+
+    def drawn(self, best: Hypothesis) -> list[tuple[Drawn, Array]]:
+        """Each keyframe's view, with the pixels that it shows."""
+        mesh = self.thorax.shaped(best.unknowns[6:-1])
+        pairs = zip(self.keyframes, self.poses(best))
+        return [(x.fit.drawn(mesh, pose, TWISTS, 1, 0), np.pad(x.evidence.shown, MARGIN)) for x, pose in pairs]
+
+    def start_at(self, pose: Array, weights: Array, mm: float) -> tuple[Array, Array]:
+        """For a pose of the mean camera."""
+        return pose, np.append(weights, np.log(mm / self._mm) / _SIZE_SPREAD)
+
+    def start_from(self, placement: Placement) -> tuple[Array, Array]:
+        return self.start_at(placement.pose_of(self._middle), placement.weights, placement.mm)
+
+    def placement(self, hypothesis: Hypothesis) -> Placement:
+        mm = float(self._mm * np.exp(_SIZE_SPREAD * hypothesis.unknowns[-1]))
+        return Placement(np.linalg.inv(in_mm(self._middle, mm)) @ hypothesis.pose, mm, hypothesis.unknowns[6:-1])
 
     def poses(self, hypothesis: Hypothesis) -> list[Array]:
         """Of the keyframes' evidence."""
-        mm = self.placement(hypothesis.port, hypothesis.unknowns).mm
+        mm = self.placement(hypothesis).mm
         return [in_mm(relative, mm) @ hypothesis.pose for relative in self._relative]
 
-    def change(self, port: Port, unknowns: Array) -> Array:
+    def change(self, best: Hypothesis) -> Array:
         """How the unknowns move the placement: a small turn and move of the map, the log of its size, its weights."""
-        placement, (middle, jacobian) = self.placement(port, unknowns), pose_with_jacobian(port, unknowns)
+        placement, (middle, jacobian) = self.placement(best), pose_with_jacobian(best.port, best.unknowns)
         back = np.linalg.inv(in_mm(self._middle, placement.mm))
         change = np.zeros((7 + self.thorax.components, self.size))
         change[:6, :6] = twists_of(back @ middle, back @ jacobian)
@@ -149,18 +194,18 @@ class MultiViewFit:
             all_residuals += [term.residuals * worth**0.5 for term, worth in terms]
             cost, far = cost + sum(term.cost * worth for term, worth in terms), far + surface.misfit
             lost.append(edges.misfit)
-        pivot = self._pivot_residuals(port, middle, jacobian, mm)
-        rows, residuals = np.concatenate([*all_rows, pivot.rows]), np.concatenate([*all_residuals, pivot.residuals])
+        priors = [self._pivot_residuals(middle, jacobian, mm), *([self._known(unknowns)] if self._known else [])]
+        rows = np.concatenate([*all_rows, *(x.rows for x in priors)])
+        residuals, cost = (
+            np.concatenate([*all_residuals, *(x.residuals for x in priors)]),
+            cost + sum(x.cost for x in priors),
+        )
         misfits = float(np.median(lost)), far / max(self.points, 1)
-        return stepped(port, unknowns, rows.T @ rows, residuals @ rows, cost + pivot.cost, misfits)
+        return stepped(port, unknowns, rows.T @ rows, residuals @ rows, cost, misfits)
 
-    def _pivot_residuals(self, port: Port, middle: Array, jacobian: Array, mm: float) -> Residuals:
+    def _pivot_residuals(self, middle: Array, jacobian: Array, mm: float) -> Residuals:
         """The shaft turns about a point in the chest wall."""
-        if (angle := port.view.scope_angle) not in self._pivots:
-            self._pivots[angle] = pivot_of(
-                self._tissue_cameras, self._tissue_shifts, angle, self.config.pivot_wander_mm / self._mm
-            )
-        if (pivot := self._pivots[angle]) is None:
+        if (pivot := self._pivot) is None:
             return Residuals(np.zeros((0, self.size)), np.zeros(0), 0.0)
         seen = mm * transformed(self._middle, pivot)
         position = transformed(np.linalg.inv(middle), seen)
@@ -175,15 +220,25 @@ class MultiViewFit:
         return Residuals(root * row, np.array([root * miss]), cost)
 
 
-def pivot_of(poses: Array, shifts: Array, scope_angle: float, wander: float) -> Array | None:
+def _in_map(evidence: Evidence, view: Sightings, tissue: TissueMap) -> Cloud:
+    """The network's depth, at the size that the tracked points give it."""
+    cloud, seen = Cloud.of(evidence), view.in_camera(tissue.positions[view.points], tissue.on_wall[view.points])
+    nearest = (unit(seen) @ unit(cloud.points).T).argmax(axis=1)
+    ratios = seen[:, 2] / cloud.points[nearest, 2]
+    size = np.median(ratios) if len(ratios) else 1.0
+    return replace(cloud, points=transformed(np.linalg.inv(view.pose), size * cloud.points))
+
+
+def pivot_of(poses: Array, shifts: Array, scope_angle: float | None, wander: float) -> Array | None:
     """Where the shafts of these cameras meet. None if they do not, as when the scope is turned on its camera."""
-    angle = np.radians(scope_angle)
-    shafts = np.array([0, -np.sin(angle), np.cos(angle)]) @ poses[:, :3, :3]
-    across, tips = np.eye(3) - shafts[:, :, None] * shafts[:, None], positions_of(poses) - shifts
-    if np.linalg.eigvalsh(across.mean(axis=0))[0] < np.radians(5) ** 2:
-        return None
-    pivot = np.linalg.solve(across.sum(axis=0), (across @ tips[..., None]).sum(axis=0))[:, 0]
-    return pivot if np.linalg.norm(across @ (tips - pivot)[..., None], axis=1).mean() < wander else None
+    found, tips = [], positions_of(poses) - shifts
+    for angle in np.radians(_USUAL_ANGLES if scope_angle is None else [scope_angle]):
+        shafts = np.array([0, -np.sin(angle), np.cos(angle)]) @ poses[:, :3, :3]
+        across = np.eye(3) - shafts[:, :, None] * shafts[:, None]
+        if np.linalg.eigvalsh(across.mean(axis=0))[0] > np.radians(5) ** 2:
+            pivot = np.linalg.solve(across.sum(axis=0), (across @ tips[..., None]).sum(axis=0))[:, 0]
+            found.append((np.linalg.norm(across @ (tips - pivot)[..., None], axis=1).mean(), pivot))
+    return min((x for x in found if x[0] < wander), key=lambda x: x[0], default=(0, None))[1]
 
 
 def _point_residuals(drawn: Drawn, points: _Points, mm: float, noise_scale: float, config: VideoConfig) -> Residuals:

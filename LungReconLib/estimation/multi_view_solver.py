@@ -1,30 +1,34 @@
 """From a tissue map to one shape for all its frames, with its covariance."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 from scipy import linalg
 
-from LungReconLib.core.camera import positions_of, rolled
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.uncertainty import Uncertainty
+from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation import rejection
+from LungReconLib.estimation.coverage import coverage_of, guidance
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.fit import TWISTS, Hypothesis, twists_of
-from LungReconLib.estimation.multi_view import Keyframe, MultiViewFit, Placement, in_mm
-from LungReconLib.estimation.search import restart_from, shares_of
-from LungReconLib.planning.ports import Port, far_from
+from LungReconLib.estimation.initial_estimate import mirrored_proposals, proposals_for
+from LungReconLib.estimation.multi_view import Keyframe, KnownShape, MultiViewFit, Placement, in_mm
+from LungReconLib.estimation.search import Effort, Steps, distinct, lead_of, merged, search
 from LungReconLib.tracking.tissue_map import TissueMap
 
-_ADVICE = "sweep the scope in and out and from side to side, with the ribs and a fissure in view"
-_CALIBRATED_ON = "simulated still pictures, not on video"
-# The noise scale of each Gauss-Newton step.
-_FROM_PROPOSAL, _FROM_START, _FROM_RESTART, _AGAIN = (3, 2, 1), (4, 3, 2, 1.5, 1), (2.5, 1.5, 1, 1), (1.5, 1)
-_DISTINCT_MM = 6.0
+LOOK_AROUND = "look around for ten seconds, moving the scope in and out, with the lung's edge in view"
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
+_LOOSER = 3
+_KEPT = 4  # explanations, for the next round
+_STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
+THOROUGH, AGAIN = Effort(40, 4, _STAGES, restarts=5, views=6), Effort(0, 0, (((1.5, 1), 4),), restarts=8, views=10)
+LIVE, LIVE_AGAIN = Effort(20, 3, _STAGES[:2], restarts=2, views=4), Effort(0, 0, AGAIN.stages, restarts=2, views=6)
+_MIRRORED = Effort(24, 0, _STAGES[:2], restarts=2)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Solution:
     placement: Placement
     covariance: Array  # of a small turn and move of the map, the log of its size, and the components
     detail_mm: float
+    advice: str
+    surveyed: bool  # or only one picture has placed it
 
     def estimate(self, in_map: Array) -> Estimate:
         """For a camera in the map."""
@@ -39,7 +45,7 @@ class Solution:
         change = np.eye(6 + count, 7 + count, 1)
         change[:6] = 0
         change[:6, :6], change[3:6, 6] = twists_of(camera, camera @ TWISTS), camera[:3, 3]
-        uncertainty = Uncertainty(change @ self.covariance @ change.T, self.detail_mm, _ADVICE, _CALIBRATED_ON)
+        uncertainty = Uncertainty(change @ self.covariance @ change.T, self.detail_mm, self.advice, self.surveyed)
         return Estimate(
             np.append(1.0, self.placement.weights[:count]), self.placement.pose_of(in_map), False, uncertainty
         )
@@ -55,143 +61,143 @@ class Solution:
             return np.add(first, share * np.subtract(second, first))
 
         pose, mm = affine(linear, -linear @ mixed(*origins)), float(mixed(ours.mm, theirs.mm))
-        placement = Placement(theirs.port, pose, mm, mixed(ours.weights, theirs.weights))
+        placement = Placement(pose, mm, mixed(ours.weights, theirs.weights))
         return Solution(
-            placement, mixed(self.covariance, other.covariance), float(mixed(self.detail_mm, other.detail_mm))
+            placement,
+            mixed(self.covariance, other.covariance),
+            float(mixed(self.detail_mm, other.detail_mm)),
+            other.advice,
+            other.surveyed,
         )
 
 
-@dataclass(frozen=True)
-class Effort:
-    views: int
-    starts: int
-    restarts: int
-    kept: int  # explanations, for the next round
-    haste: float  # how much more the covariance is at first: a short search misses local minima
-
-
-LIVE, THOROUGH = (
-    Effort(views=5, starts=2, restarts=1, kept=3, haste=3.0),
-    Effort(views=12, starts=6, restarts=8, kept=4, haste=0.0),
-)
-
-
 class Solver:
-    """Works in rounds. Each is a generator that yields after every step, so that live video can go on meanwhile."""
+    """Places one tissue map in the chest, in rounds. Several explanations are kept until the evidence decides."""
 
     def __init__(
-        self, estimator: FitEstimator, tissue: TissueMap, keyframes: Mapping[int, Keyframe], guessed: bool
+        self,
+        estimator: FitEstimator,
+        tissue: TissueMap,
+        keyframes: Mapping[int, Keyframe],
+        scope: Scope,
+        earlier: Solution | None,
     ) -> None:
-        self._estimator, self._tissue, self._keyframes, self._guessed = estimator, tissue, keyframes, guessed
+        """The lung is taken to have the shape of an `earlier` solution, as from another port, to within its doubt."""
+        self._estimator, self._tissue, self._keyframes, self._scope = estimator, tissue, keyframes, scope
+        self._known = KnownShape.of(earlier.placement.weights, earlier.covariance[7:, 7:]) if earlier else None
         self._kept: list[Placement] = []
-        self._rounds, self._rng = 0, np.random.default_rng(0)
+        self._lead, self._mirror_lead, self._focal = 0.0, 0.0, 1.0
+        self.latest = earlier  # of a survey
 
     def from_picture(self, index: int, estimate: Estimate) -> Solution:
         """Until the scope has moved, one picture is all there is."""
         assert estimate.uncertainty
-        thorax, ports, pose = self._estimator.thorax, self._estimator.ports, estimate.world_to_camera
-        port = min(ports, key=lambda x: float(np.linalg.norm(x.view.numbers_for(pose)[:5])))
+        thorax, pose, view = self._estimator.thorax, estimate.world_to_camera, self._tissue.keyframes[index]
         weights = np.pad(estimate.coefficients[1:], (0, thorax.unknowns - thorax.components))
-        self._adopt([placement := self._placed(index, port, pose, weights)])
-        back = np.linalg.inv(in_mm(self._tissue.keyframes[index].pose, placement.mm))
+        # The map's size is that which puts its points on the surface.
+        drawn = self._keyframes[index].fit.drawn(thorax.shaped(weights), pose, TWISTS, 1, 0)
+        seen = view.in_camera(self._tissue.positions[view.points], self._tissue.on_wall[view.points])
+        ratios = drawn.raster.depth.ravel()[drawn.pixels_of(seen)] / seen[:, 2]
+        mm = float(np.median(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], self._tissue.mm)))
+        back = np.linalg.inv(in_mm(view.pose, mm))
+        self._adopt([placement := Placement(back @ pose, mm, weights)])
         change = linalg.block_diag(twists_of(back, back @ TWISTS), np.eye(1 + thorax.components))
         change[3:6, 6] = back[:3, 3]
         covariance = np.insert(np.insert(estimate.uncertainty.covariance, 6, 0, axis=0), 6, 0, axis=1)
         covariance[6, 6] = _SIZE_SPREAD**2
-        return Solution(placement, change @ covariance @ change.T, estimate.uncertainty.detail_mm)
-
-    def _placed(self, index: int, port: Port, pose: Array, weights: Array) -> Placement:
-        """For a keyframe's pose in the CT. The map's size is that which puts its points on the surface."""
-        keyframe, view, tissue = self._keyframes[index], self._tissue.keyframes[index], self._tissue
-        turned = rolled(keyframe.roll)
-        drawn = keyframe.fit.drawn(self._estimator.thorax.shaped(weights), turned @ pose, TWISTS, 1, 0)
-        seen = view.in_camera(tissue.positions[view.points], tissue.on_wall[view.points]) @ turned[:3, :3].T
-        ratios = drawn.raster.depth.ravel()[drawn.pixels_of(seen)] / seen[:, 2]
-        mm = float(np.median(np.append(ratios[np.isfinite(ratios) & (ratios > 0)], tissue.mm)))
-        return Placement(port, np.linalg.inv(in_mm(view.pose, mm)) @ pose, mm, weights)
+        return Solution(placement, change @ covariance @ change.T, estimate.uncertainty.detail_mm, LOOK_AROUND, False)
 
     def _adopt(self, placements: list[Placement]) -> None:
         self._kept, best = placements, placements[0]
         self._tissue.mm, self._tissue.up = best.mm, best.world_to_map[:3, :3] @ self._estimator.thorax.chest.up
 
-    def _start(self, index: int) -> Placement:
-        keyframe, thorax = self._keyframes[index], self._estimator.thorax
-        proposal = keyframe.proposals[int(self._rng.integers(len(keyframe.proposals)))]
-        found = keyframe.fit.refined(self._estimator.ports[proposal.port], proposal.unknowns, _FROM_PROPOSAL)
-        return self._placed(
-            index, found.port, rolled(-keyframe.roll) @ found.pose, found.unknowns[6 : 6 + thorax.unknowns]
-        )
-
-    def round(self, effort: Effort) -> Generator[None, None, Solution | Refusal]:
-        config = self._estimator.config
+    def _fit(self, views: int) -> MultiViewFit:
         usable = [index for index in self._tissue.keyframes if index in self._keyframes]
-        planned = [index for index in usable if self._keyframes[index].planned]
-        if not planned or len(planned) < config.video.least_planned * len(usable):
-            return Refusal(rejection.ELSEWHERE)
-        starts = [self._start(index) for index in self._rng.choice(planned, effort.starts)]
-        if not self._kept:
-            self._tissue.mm = float(np.median([x.mm for x in starts]))
-        chosen = self._tissue.unlike(usable, effort.views, [x for x in usable if self._keyframes[x].from_user])
-        fit, found = (
-            MultiViewFit(self._estimator.thorax, self._tissue, {x: self._keyframes[x] for x in chosen}, config.video),
-            [],
+        chosen = self._tissue.unlike(usable, views, [x for x in usable if self._keyframes[x].from_user])
+        keyframes = {index: self._keyframes[index] for index in chosen}
+        angle = self._estimator.scope_angle if self._scope.angle is None else self._scope.angle
+        return MultiViewFit(
+            self._estimator.thorax, self._tissue, keyframes, self._estimator.config.video, angle, self._known
         )
+
+    @property
+    def sure(self) -> bool:
+        """Of the place, the side and the patient, so that further rounds need only refine."""
+        config = self._estimator.config.video
+        return self._lead >= config.least_lead and self._mirror_lead >= config.least_mirror_lead
+
+    def round(self, effort: Effort) -> Steps[Solution | Refusal]:
+        """One with proposals searches the whole chest, and also judges the lens and the patient."""
+        estimator, tissue = self._estimator, self._tissue
+        space, config, fit = estimator.space, estimator.config, self._fit(effort.views)
+        proposals = (
+            proposals_for(fit.cloud, estimator.panoramas, space, effort.proposals, effort.planned)
+            if effort.proposals
+            else []
+        )
+        if proposals and not self._kept:
+            tissue.mm = float(np.median([x.mm for x in proposals]))
+            fit = self._fit(effort.views)
         yield
-        for placement, noise_scales in [*((x, _AGAIN) for x in self._kept), *((x, _FROM_START) for x in starts)]:
-            found.append((yield from _refined(fit, placement.port, fit.unknowns_for(placement), noise_scales)))
-        for _ in range(effort.restarts):
-            origin, jump = restart_from(found, config.fit, self._rng)
-            for way in (1, -1):
-                found.append((yield from _refined(fit, origin.port, origin.unknowns + way * jump, _FROM_RESTART)))
-        self._rounds += 1
-        found.sort(key=lambda x: x.cost)
-        self._adopt([fit.placement(x.port, x.unknowns) for x in _distinct(found)[: effort.kept]])
-        port = found[0].port
-        rivals = far_from([port], np.array([x.pose for x in found])) & [x.port is not port for x in found]
-        if shares_of(found, config.fit.temperature) @ rivals > config.rejection.most_rival:
-            return Refusal(rejection.AMBIGUOUS)
-        found = [x for x in found if x.port is port]
-        unknowns = np.array([x.unknowns for x in found])
-        best = yield from _refined(fit, port, shares_of(found, config.video.temperature) @ unknowns, (1, 1), scale=2)
-        scatter = (unknowns - best.unknowns) * np.sqrt(shares_of(found, 2 * config.video.temperature))[:, None]
-        covariance = linalg.cho_solve((best.information, True), np.eye(fit.size)) + scatter.T @ scatter
-        return self._judged(
-            fit, replace(best, cost=found[0].cost), (1 + effort.haste / self._rounds**0.75) * covariance
+        kept = list(map(fit.start_from, self._kept))
+        found = yield from search(fit, space, [fit.start_at(*x) for x in proposals], effort, config.fit, kept)
+        if proposals:
+            self._lead, self._mirror_lead = lead_of(found) / found[0].cost, 0.0
+            if self._lead >= config.video.least_lead or effort is THOROUGH:
+                self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / found[0].cost
+                self._focal = tissue.focal_ratio()
+        self._adopt([fit.placement(x) for x in distinct(found)[:_KEPT]])
+        best, covariance = yield from merged(fit, space, found, config.video.temperature)
+        advice = guidance(coverage_of(estimator.thorax, fit.drawn(best)))
+        if reason := self._fault(fit, best, advice):
+            return Refusal(reason)
+        scale = (
+            config.uncertainty.video_scale
+            * (best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad) ** 0.5
         )
-
-    def _judged(self, fit: MultiViewFit, best: Hypothesis, covariance: Array) -> Solution | Refusal:
-        config = self._estimator.config
-        if not (
-            best.lost_outline <= config.video.most_lost_outline and best.other_tissue <= config.video.most_far_points
-        ):
-            return Refusal(rejection.MISMATCH)
-        for keyframe, pose in zip(fit.keyframes, fit.poses(best)):
-            if reason := rejection.landmark_fault(keyframe.fit.landmarks, pose, best.unknowns[6:]):
-                return Refusal(reason)
-        scale = self._estimator.scale * (best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad) ** 0.5
-        scale *= config.uncertainty.video_guessed_lens_scale if self._guessed else 1
-        change = fit.change(best.port, best.unknowns)
-        return Solution(
-            fit.placement(best.port, best.unknowns),
-            scale * change @ covariance @ change.T,
-            config.uncertainty.detail_mm,
+        scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
+        change = fit.change(best)
+        self.latest = Solution(
+            fit.placement(best), scale * change @ covariance @ change.T, config.uncertainty.detail_mm, advice, True
         )
+        return self.latest
+
+    def _mirrored(self, ours: MultiViewFit) -> Steps[float]:
+        """The best score in a rival chest. The patient's own, mirrored, is as real as any and needs no other data."""
+        estimator, thorax = self._estimator, self._estimator.thorax.mirrored()
+        fit = ours.in_chest(thorax)
+        proposals = mirrored_proposals(
+            fit.cloud, estimator.panoramas, replace(estimator.space, planned=()), _MIRRORED.proposals
+        )
+        starts = [fit.start_at(*x) for x in proposals]
+        return (
+            yield from search(fit, estimator.space.mirrored(thorax.chest), starts, _MIRRORED, estimator.config.fit)
+        )[0].score
+
+    def _fault(self, fit: MultiViewFit, best: Hypothesis, advice: str) -> str | None:
+        config = self._estimator.config.video
+        if abs(np.log(self._focal)) > config.most_focal_error * (2 if self._scope.guessed else 1):
+            return rejection.wrong_focal(self._focal)
+        if self._mirror_lead < -config.least_mirror_lead / 4:
+            return rejection.OTHER_SIDE
+        if self._lead < config.least_lead:
+            return f"the survey does not yet tell where the scope is: {advice}"
+        if self._mirror_lead < config.least_mirror_lead or _other_ribs(best, fit.thorax) > config.most_other_ribs:
+            return f"{rejection.OTHER_PATIENT}, or {advice}"
+        if not (best.lost_outline <= config.most_lost_outline and best.other_tissue <= config.most_far_points):
+            return rejection.MISMATCH
+        faults = (
+            rejection.landmark_fault(x.fit.landmarks, pose, best.unknowns[6:])
+            for x, pose in zip(fit.keyframes, fit.poses(best))
+        )
+        return next(filter(None, faults), None)
 
 
-def _distinct(found: Sequence[Hypothesis]) -> list[Hypothesis]:
-    """The best of each local minimum. The next views may favour another."""
-    kept: list[Hypothesis] = []
-    for x in found:
-        if all(np.linalg.norm(positions_of(x.pose) - positions_of(y.pose)) > _DISTINCT_MM for y in kept):
-            kept.append(x)
-    return kept
-
-
-def _refined(
-    fit: MultiViewFit, port: Port, unknowns: Array, noise_scales: Sequence[float], scale: int = 1
-) -> Generator[None, None, Hypothesis]:
-    for noise_scale in noise_scales:
-        hypothesis = fit.step(port, unknowns, noise_scale, scale)
-        unknowns = hypothesis.unknowns
-        yield
-    return hypothesis
+def _other_ribs(best: Hypothesis, thorax: Thorax) -> float:
+    """The log odds that the wall is some other chest's, with bulges three times as large. The fit is linearised."""
+    bulges = np.arange(6 + thorax.unknowns - thorax.bulges, 6 + thorax.unknowns)
+    covariance = linalg.cho_solve((best.information, True), np.eye(len(best.unknowns))[:, bulges])[bulges]
+    precision = np.linalg.inv(covariance)
+    loosened, gradient = precision + (1 / _LOOSER**2 - 1) * np.eye(len(bulges)), precision @ best.unknowns[bulges]
+    gain = gradient @ (np.linalg.solve(loosened, gradient) - best.unknowns[bulges]) / 2
+    return float(gain - np.linalg.slogdet(covariance @ loosened)[1] / 2 - len(bulges) * np.log(_LOOSER))

@@ -1,13 +1,13 @@
-"""Training the default method for one patient, and calibrating its uncertainty."""
+"""Preparing the default method for one patient, and calibrating its uncertainty."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, takewhile
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from LungReconLib.core.camera import positions_of
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array, transformed
@@ -17,106 +17,89 @@ from LungReconLib.core.structure import displaced
 from LungReconLib.core.uncertainty import CHI2_95
 from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.thorax import Thorax
-from LungReconLib.estimation import rejection
-from LungReconLib.estimation.estimator import Calibration, FitEstimator, Observed
+from LungReconLib.estimation.estimator import STILL, Calibration, FitEstimator, Observed
 from LungReconLib.estimation.fine_tuning import adapted
-from LungReconLib.networks.pose_regressor import train_pose_regressor
 from LungReconLib.networks.prediction import Predictor, shipped_predictor
-from LungReconLib.networks.training import History, Machine, seed_torch
-from LungReconLib.planning.ports import Port, far_from, other_ports
+from LungReconLib.networks.training import History
+from LungReconLib.planning.ports import Port, SearchSpace, view_from
+from LungReconLib.planning.ribs import scope_places
 from LungReconLib.scope.canvas import Picture
+from LungReconLib.simulation.panoramas import panoramas_from
 from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
-from LungReconLib.simulation.pose_inputs import pose_inputs_from
 
-_LEAST_ANSWERED = 12
+_PICTURES_EACH, _LEAST_PANORAMAS = 5, 600  # a panorama counts as five pictures
+_LEAST_FRAMES = 16  # with fewer, one mishap would set the regions
 
 
 def prepare(
     collapse: Collapse,
     thorax: Thorax,
-    ports: Sequence[Port],
+    space: SearchSpace,
     examples: Sequence[Picture],
     settings: Settings,
     progress: Progress,
 ) -> tuple[FitEstimator, dict[str, History]]:
     """Every amount of work follows from `settings.pictures`."""
-    rng, machine, amount = np.random.default_rng(settings.seed), Machine.fastest(), settings.pictures
-    seed_torch(settings.seed)
-    others, own = other_ports(thorax.chest), [port for port in ports for _ in range(2)]
-    more = len(ports) ** 0.5  # each further view has less of its own, and all together have more
+    rng, count = np.random.default_rng(settings.seed), max(settings.pictures // _PICTURES_EACH, _LEAST_PANORAMAS)
+    for port in space.planned:
+        _check_view(thorax, replace(space, planned=[port]), rng)
+    places = scope_places(thorax.chest, 4 * count, rng)
+    if space.planned:
+        places[::4] = positions_of(space.poses(count, rng))
+    with threadpool_limits(1, "blas"):
+        panoramas = panoramas_from(thorax, places, count, rng, progress)
 
-    def pose_inputs(port: Port, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        found, unknowns = pose_inputs_from(thorax, port, count, rng)
-        if any(port is planned for planned in ports):
-            _check_view(port, len(found) >= count / 4)
-            return found, unknowns
-        return found[far_from(ports, port.poses(unknowns[:, :6]))], unknowns
-
-    # The planned ports come in two halves, one for each thread.
-    counts = [amount * more / len(own)] * len(own) + [amount * 0.8 / len(others)] * len(others)
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
-        results = pool.map(pose_inputs, own + others, [max(round(x), 12) for x in counts], rng.spawn(len(counts)))
-        drawn = list(counted(results, len(counts), "Simulating views", progress))
-    halves = zip(drawn[: len(own) : 2], drawn[1 : len(own) : 2])
-    planned = [(np.concatenate([a[0], b[0]]), np.concatenate([a[1], b[1]])) for a, b in halves]
-    far = np.concatenate([x for x, _ in drawn[len(own) :]])
-    regressor, history = train_pose_regressor(planned, far, max(round(amount * more / 9), 120), machine, progress)
-    del drawn, halves, planned, far
-
-    predictor, histories = shipped_predictor(), {"Pose network": history}
+    predictor, histories = shipped_predictor(), {}
     if examples:
-        network, histories["Segmentation network"] = adapted(predictor.network, thorax, ports, examples, progress)
+        network, histories["Segmentation network"] = adapted(predictor.network, thorax, space, examples, progress)
         predictor = Predictor(network)
-
-    estimator = FitEstimator(collapse, thorax, ports, predictor, regressor, Calibration())
-    shots = [x for port in others for x in patient_pictures(thorax, port, max(amount // 1000, 3), rng)]
-    odds = _most_ood_score(estimator, (shot.picture for shot in shots if far_from(ports, shot.pose[None])[0]))
-    estimator = replace(estimator, calibration=Calibration(most_ood_score=odds))
-    frames = max(amount // 200, 12 * len(ports), 24) // len(ports)  # with fewer, one mishap would set the regions
-    shots = [x for port in ports for x in patient_pictures(thorax, port, frames, rng)]
-    spare = (x for port in ports for x in patient_pictures(thorax, port, 3 * frames, rng))
-    calibration = _calibrated(estimator, counted(shots, len(shots), "Calibrating", progress), spare)
-    return replace(estimator, calibration=calibration), histories
+    estimator = FitEstimator(collapse, thorax, space, panoramas, predictor, Calibration(), settings.scope_angle)
+    frames = max(settings.pictures // 300, _LEAST_FRAMES)
+    return replace(estimator, calibration=_calibrated(estimator, settings, frames, rng, progress)), histories
 
 
-def _check_view(port: Port, shows_edge: bool) -> None:
-    if not shows_edge:
+def _check_view(thorax: Thorax, space: SearchSpace, rng: np.random.Generator) -> None:
+    if next(patient_pictures(thorax, space.poses(40, rng), 1, rng), None) is None:
         raise InputError(
-            f"the collapsed lung's outline does not show from the view at {port.view.position.round().tolist()}. "
+            f"the collapsed lung's outline does not show from the view at {space.planned[0].view.position.round()}. "
             "Check that it is in the CT's RAS, that its position is at the chest wall, and that it faces the lung's "
-            "edge."
+            "edge; or give no view."
         )
 
 
-def _most_ood_score(estimator: FitEstimator, far: Iterable[Picture]) -> float:
-    config, observed = estimator.config.rejection, (estimator.observe(replace(x, mask=None)) for x in far)
-    usable = (
-        x for x in observed if isinstance(x, Observed) and not rejection.evidence_fault(x.picture, x.evidence, config)
-    )
-    scores = [x.ood_score for x in usable]
-    return float(np.clip(np.quantile(scores, config.passing_far) if scores else -np.inf, *config.ood_score_limits))
-
-
-def _calibrated(estimator: FitEstimator, shots: Iterable[Shot], spare: Iterable[Shot]) -> Calibration:
+def _calibrated(
+    estimator: FitEstimator, settings: Settings, frames: int, rng: np.random.Generator, progress: Progress
+) -> Calibration:
     """Widens the regions until they hold 95% of the points in view. Real frames are harder, so it never narrows.
 
-    The `spare` shots are taken only while too few have been answered, as happens with a poor view.
+    It is of frames whose port is known: whether a picture tells its port is for the refusals to judge.
     """
-    labels = estimator.collapse.labels
+    labels, space = estimator.collapse.labels, estimator.space
     points = labels.points(round(22 / labels.spacing.mean()))
-    modes, squares, errors = estimator.collapse.modes_at(points), [], list[float]()
-    for shot in chain(shots, takewhile(lambda _: len(errors) < _LEAST_ANSWERED, spare)):
-        observed = estimator.observe(replace(shot.picture, mask=None))
-        estimate = estimator.fitted(observed) if isinstance(observed, Observed) else observed
+    modes, reach = estimator.collapse.modes_at(points), np.array(settings.camera_reach(space.chest.side))
+    shots = list(patient_pictures(estimator.thorax, space.poses(12 * frames, rng), frames, rng))
+    known = [Port(view_from(view_from(x.pose).strayed(rng.uniform(-1, 1, (1, 6)) * reach)[0]), reach) for x in shots]
+
+    def misses_in(shot: Shot, observed: object, port: Port) -> tuple[Array, float] | None:
+        own = estimator if space.planned else replace(estimator, space=replace(space, planned=[port]))
+        estimate = own.fitted(observed, effort=replace(STILL, proposals=0)) if isinstance(observed, Observed) else None
         true = transformed(shot.pose, displaced(points, modes, np.append(1, shot.weights[: len(modes) - 1])))
         seen = (true[:, 2] > 5) & (np.hypot(true[:, 0], true[:, 1]) < 0.7 * true[:, 2])
-        if isinstance(estimate, Estimate) and estimate.uncertainty and seen.any():
-            found = transformed(estimate.world_to_camera, displaced(points, modes, estimate.coefficients))[seen]
-            covariances = estimate.uncertainty.covariances(found, modes[1:, seen] @ estimate.world_to_camera[:3, :3].T)
-            misses = found - true[seen]
-            squares.append((misses * np.linalg.solve(covariances, misses[..., None])[..., 0]).sum(axis=1))
-            errors.append(np.linalg.norm(misses, axis=1).mean())
-    if not errors:
-        raise InputError("no simulated frame from the planned view could be answered. Plan a view of the lung's edge.")
+        if not (isinstance(estimate, Estimate) and estimate.uncertainty and seen.any()):
+            return None
+        found = transformed(estimate.world_to_camera, displaced(points, modes, estimate.coefficients))[seen]
+        covariances = estimate.uncertainty.covariances(found, modes[1:, seen] @ estimate.world_to_camera[:3, :3].T)
+        misses = found - true[seen]
+        squares = (misses * np.linalg.solve(covariances, misses[..., None])[..., 0]).sum(axis=1)
+        return squares, float(np.linalg.norm(misses, axis=1).mean())
+
+    observed = [estimator.observe(replace(shot.picture, mask=None)) for shot in shots]
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+        results = list(
+            filter(None, counted(pool.map(misses_in, shots, observed, known), len(shots), "Calibrating", progress))
+        )
+    if not results:
+        raise InputError("no simulated frame of this lung could be answered. Check the segmentation, and any view.")
+    squares, errors = zip(*results)
     scale = max(float(np.quantile(np.concatenate(squares), 0.95)) / CHI2_95, 1.0)
-    return replace(estimator.calibration, scale=scale, frames=len(errors), error_mm=float(np.mean(errors)))
+    return Calibration(scale, len(errors), float(np.mean(errors)))

@@ -3,7 +3,6 @@
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import rolled
 from LungReconLib.core.config import RejectionConfig
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.deformation.fissures import across_fissures
@@ -15,12 +14,20 @@ from LungReconLib.scope.canvas import Picture
 
 _GLANCE = (160, 128)
 DARK = "too little in view: the frame is dark or hidden"
-ELSEWHERE = "the picture is unlike the planned views of this lung: return to one, or plan this view and train again"
-AMBIGUOUS = "the picture fits more than one planned view: show more of the lung's edge and fissures"
+AMBIGUOUS = "the picture could be of more than one place: show a fissure and more of the lung's edge, or film a survey"
+OTHER_SIDE = (
+    "a lung of the other side fits better: check the patient and the side, and that the picture is not mirrored"
+)
+OTHER_PATIENT = "another chest fits nearly as well as this patient's: check the patient"
 MISMATCH = (
     "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung; "
     "or outline it by clicking"
 )
+
+
+def wrong_focal(ratio: float) -> str:
+    way = "short" if ratio > 1 else "long"
+    return f"the calibration's focal length is about {abs(1 / ratio - 1):.0%} too {way} for this video: calibrate again"
 
 
 def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str | None:
@@ -75,10 +82,8 @@ def fit_fault(hypothesis: Hypothesis, config: RejectionConfig) -> str | None:
     return None
 
 
-def advice_for(
-    picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array, roll: float
-) -> str:
-    """What this picture lacks most. Directions are the scope's, from which the picture is turned by `roll`."""
+def advice_for(picture: Picture, evidence: Evidence, thorax: Thorax, weights: Array, world_to_camera: Array) -> str:
+    """What this picture lacks most."""
     edges = evidence.edges
     if evidence.shown.mean() < 0.8 * picture.field.mean():
         return "take the instruments out of the picture"
@@ -92,7 +97,7 @@ def advice_for(
             if z > 0:
                 return f"point the scope further {_way(x, y)}, or draw it back, until a fissure shows"
     if evidence.lung[evidence.shown].mean() > 0.65:
-        way = _way(*(edges.lengths * edges.on_outline @ edges.normals @ rolled(roll)[:2, :2]))
+        way = _way(*(edges.lengths * edges.on_outline @ edges.normals))
         return f"point the scope further {way}, to show more of the lung's edge and the ribs"
     return "draw the scope back, to show more of the lung's edge and fissures"
 

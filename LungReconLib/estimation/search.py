@@ -1,85 +1,124 @@
-"""From the network's proposals to the explanations of a picture that hold up, and what they say together."""
+"""From many proposals to the explanations that hold up, and what they say together."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol, TypeVar
 
 import numpy as np
 from scipy import linalg
 
 from LungReconLib.core.config import FitConfig
 from LungReconLib.core.geometry import Array
-from LungReconLib.estimation.fit import Fit, Hypothesis
-from LungReconLib.networks.pose_regressor import Proposal
-from LungReconLib.planning.ports import Port
+from LungReconLib.estimation.fit import Hypothesis
+from LungReconLib.planning.ports import Port, SearchSpace, apart
 
-# The noise scale of each Gauss-Newton step.
-_FROM_PROPOSAL, _FROM_RESTART, _POLISH = (3, 2, 1.5, 1.3, 1, 1), (2.5, 1.5, 1, 1, 1), (1.0, 1.0)
+T = TypeVar("T")
+Steps = Generator[None, None, T]  # it yields after every Gauss-Newton step, so that live video can go on meanwhile
+Start = tuple[Array, Array]  # a pose, and the other unknowns
 
-
-def search(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> list[Hypothesis]:
-    """The best first. If the scope may have left its range, explanations from a wider one compete, at a price."""
-    found = _within(fit, proposals, ports)
-    gain, freedom = widening(found[0], found[0].port.widened())
-    if gain - freedom < fit.config.wider_search_log_odds:
-        return found
-    wider = [port.widened() for port in ports]
-    strayed = _within(fit, [x.scaled(ports[x.port].spread / wider[x.port].spread) for x in proposals], wider)
-    found += [replace(x, cost=x.cost + freedom + fit.config.strayed_cost) for x in strayed]
-    return sorted(found, key=lambda hypothesis: hypothesis.cost)
+# The noise scale of each step.
+FROM_RESTART, _POLISH = (2.5, 1.5, 1, 1), (1.0, 1.0)
+_SAME = 0.25  # of the distance at which an explanation is a rival
 
 
-def _within(fit: Fit, proposals: Sequence[Proposal], ports: Sequence[Port]) -> list[Hypothesis]:
-    """Every port's best proposal is followed up, so that the ports compete."""
-    firsts = {proposal.port: n for n, proposal in reversed(list(enumerate(proposals)))}
-    starts = (proposals[n] for n in sorted({*range(fit.config.starts), *firsts.values()}))
-    found = [fit.refined(ports[proposal.port], proposal.unknowns, _FROM_PROPOSAL) for proposal in starts]
+class Problem(Protocol):
+    size: int
+
+    def step(self, port: Port, unknowns: Array, noise_scale: float, scale: int = 1) -> Hypothesis: ...
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Successive halving: all proposals get a few steps, and fewer and fewer get more."""
+
+    proposals: int
+    planned: int  # more of them, for each planned view
+    stages: Sequence[tuple[Sequence[float], int]]  # the noise scales, and how many explanations are then kept
+    restarts: int  # each goes both ways
+    views: int = 1
+
+
+def finished(steps: Steps[T]) -> T:
+    while True:
+        try:
+            next(steps)
+        except StopIteration as stop:
+            return stop.value
+
+
+def refined(fit: Problem, space: SearchSpace, start: Start, noise_scales: Sequence[float]) -> Steps[Hypothesis]:
+    """Under the prior that suits its pose best."""
+    port = space.port_for(start[0])
+    unknowns = np.pad(np.append(port.numbers_for(start[0]), start[1]), (0, fit.size - 6 - len(start[1])))
+    for noise_scale in noise_scales:
+        hypothesis = fit.step(port, unknowns, noise_scale)
+        unknowns = hypothesis.unknowns
+        yield
+    # Its cost has the prior of the port that it began in. That of the place where it ended takes over.
+    return replace(hypothesis, prior_cost=space.cost_of(hypothesis.pose))
+
+
+def search(
+    fit: Problem,
+    space: SearchSpace,
+    starts: Sequence[Start],
+    effort: Effort,
+    config: FitConfig,
+    kept: Sequence[Start] = (),
+) -> Steps[list[Hypothesis]]:
+    """The best first. Those that were `kept` from an earlier search join in the last stage."""
+    found: list[Hypothesis] = []
+    for stage, (noise_scales, count) in enumerate(effort.stages, 1):
+        found = []
+        for start in (*starts, *(kept if stage == len(effort.stages) else ())):
+            found.append((yield from refined(fit, space, start, noise_scales)))
+        starts = [x.start for x in distinct(found)[:count]]
     # Where the picture says little, the cost is a long and bumpy valley. Restarts along it find its other minima.
-    rng = np.random.default_rng(0)
-    for _ in range(fit.config.restarts):
-        origin, jump = restart_from(found, fit.config, rng)
-        found += [fit.refined(origin.port, origin.unknowns + x * jump, _FROM_RESTART) for x in (1, -1)]
-    return sorted(found, key=lambda hypothesis: hypothesis.cost)
+    rng = np.random.default_rng(len(kept) and int(1e3 * found[0].cost))
+    for _ in range(effort.restarts):
+        origin = found[rng.choice(len(found), p=shares_of(found, 2 * config.temperature))]
+        draw = linalg.solve_triangular(origin.information, rng.standard_normal(fit.size), trans="T", lower=True)
+        for way in (1, -1):
+            moved = replace(origin, unknowns=origin.unknowns + way * config.restart_deviations * draw)
+            found.append((yield from refined(fit, space, moved.start, FROM_RESTART)))
+    return sorted(found, key=lambda x: x.score)
 
 
-def restart_from(found: Sequence[Hypothesis], config: FitConfig, rng: np.random.Generator) -> tuple[Hypothesis, Array]:
-    """One of the likelier, and a long step along what it leaves open."""
-    origin = found[rng.choice(len(found), p=shares_of(found, 2 * config.temperature))]
-    draw = rng.standard_normal(len(origin.unknowns))
-    return origin, config.restart_deviations * linalg.solve_triangular(origin.information, draw, trans="T", lower=True)
+def distinct(found: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """The best of each local minimum, in order."""
+    kept: list[Hypothesis] = []
+    for x in sorted(found, key=lambda x: x.score):
+        if not kept or apart(np.array([y.pose for y in kept]), x.pose).min() > _SAME:
+            kept.append(x)
+    return kept
 
 
 def shares_of(hypotheses: Sequence[Hypothesis], temperature: float) -> Array:
-    costs = np.array([hypothesis.cost for hypothesis in hypotheses])
-    weights = np.exp((costs.min() - costs) / temperature)
+    scores = np.array([hypothesis.score for hypothesis in hypotheses])
+    weights = np.exp((scores.min() - scores) / temperature)
     return weights / weights.sum()
 
 
-def merged(fit: Fit, hypotheses: Sequence[Hypothesis]) -> tuple[Hypothesis, Array]:
-    """Their weighted mean, fitted once more at full resolution, and the covariance of its unknowns.
+def lead_of(found: Sequence[Hypothesis]) -> float:
+    """By how much the best beats the best rival, which is too far from it for one region to hold both."""
+    rivals = (x.score for x in found if apart(x.pose, found[0].pose) > 1)
+    return min(rivals, default=np.inf) - found[0].score
+
+
+def merged(
+    fit: Problem, space: SearchSpace, found: Sequence[Hypothesis], temperature: float
+) -> Steps[tuple[Hypothesis, Array]]:
+    """The weighted mean of all but the rivals, fitted once more at full resolution, and the covariance of its unknowns.
 
     That is the fit's own, plus the scatter of the hypotheses about it.
     """
-    best = hypotheses[0]
-    alike = [hypothesis for hypothesis in hypotheses if hypothesis.port.view is best.port.view]
-    shares, unknowns = shares_of(alike, fit.config.temperature), np.array([hypothesis.unknowns for hypothesis in alike])
-    unknowns[:, :6] *= [hypothesis.port.spread / best.port.spread for hypothesis in alike]
-    mean = fit.refined(best.port, shares @ unknowns, _POLISH, scale=2)
-    scatter = (unknowns - mean.unknowns) * np.sqrt(shares_of(alike, 2 * fit.config.temperature))[:, None]
+    best, port = found[0], space.port_for(found[0].pose)
+    alike = [x for x in found if apart(x.pose, best.pose) <= 1]
+    unknowns = np.array([np.append(port.numbers_for(x.pose), x.unknowns[6:]) for x in alike])
+    mean = replace(best, unknowns=shares_of(alike, temperature) @ unknowns)
+    for noise_scale in _POLISH:
+        mean = fit.step(port, mean.unknowns, noise_scale, 2)
+        yield
+    scatter = (unknowns - mean.unknowns) * np.sqrt(shares_of(alike, 2 * temperature))[:, None]
     covariance = linalg.cho_solve((mean.information, True), np.eye(fit.size)) + scatter.T @ scatter
     return replace(mean, cost=best.cost), covariance
-
-
-def swing(fit: Fit, rival: Fit, best: Hypothesis) -> Array:
-    """How far the unknowns move if the picture is taken as the rival has it."""
-    ours, theirs = (x.refined(best.port, best.unknowns, _FROM_RESTART).unknowns for x in (fit, rival))
-    return theirs - ours
-
-
-def widening(hypothesis: Hypothesis, wider: Port) -> tuple[float, float]:
-    """Were the fit linear: how much a wider range of the camera would lower the cost, and that freedom's price."""
-    mean, factor = hypothesis.unknowns[:6], hypothesis.information
-    covariance = linalg.cho_solve((factor, True), np.eye(len(factor), 6))[:6]
-    precision, ratios = np.linalg.inv(covariance), wider.spread / hypothesis.port.spread
-    loosened, gradient = precision + np.diag(1 / ratios**2 - 1), precision @ mean
-    gain = gradient @ (np.linalg.solve(loosened, gradient) - mean) / 2
-    return float(gain), float(np.linalg.slogdet(covariance @ loosened)[1] / 2 + np.log(ratios).sum())

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import rolled
 from LungReconLib.core.estimate import Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
@@ -18,13 +17,13 @@ from LungReconLib.estimation.multi_view import Keyframe
 from LungReconLib.estimation.multi_view_solver import Solution, Solver
 from LungReconLib.networks.prediction import probabilities_of
 from LungReconLib.perception.propagation import MaskPropagator
-from LungReconLib.scope.canvas import Picture, halved
+from LungReconLib.scope.canvas import halved
 from LungReconLib.scope.undistorter import Undistorter
 from LungReconLib.tracking.patches import RADIUS, Texture
-from LungReconLib.tracking.tissue_map import Ground, TissueMap
+from LungReconLib.tracking.tissue_map import Ground, TissueMap, Tracked
 
 LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
-MOVED = "the lung is being moved: let it go, and show its edge"
+MOVED = "the lung is being moved: let it go and show the same tissue again, or take the scope out and survey afresh"
 _KEY_GAP = 4  # frames
 _GAP_S = 0.1  # between frames, from which some count as dropped
 _CARRIED_S = 1.5  # the half-life of a carried outline
@@ -50,19 +49,20 @@ class Lost(Exception):
 
 
 class TrackingSegment:
-    def __init__(self, estimator: FitEstimator, undistorter: Undistorter, frame: InputFrame) -> None:
+    def __init__(
+        self, estimator: FitEstimator, undistorter: Undistorter, frame: InputFrame, earlier: Solution | None
+    ) -> None:
         self.estimator, self.undistorter, self.keyframes = estimator, undistorter, dict[int, Keyframe]()
-        self.age, self._roll, self._seconds = 0, 0.0, frame.seconds
-        self._config = estimator.config.video
+        self.age, self._tried, self._seconds, self._config = 0, 0, frame.seconds, estimator.config.video
         self._propagator: MaskPropagator | None = None
-        if undistorter.canvas() is None:
+        if undistorter.canvas is None:
             raise Lost(rejection.DARK)
         self._texture = self._textured(frame)
         observed = self._observe(frame)
-        pose = estimator.ports[observed.proposals.ranked[0].port].view.world_to_camera()
-        up = (rolled(-self._roll) @ pose)[:3, :3] @ estimator.thorax.chest.up
-        self.tissue = TissueMap(undistorter.pinhole, self._texture, up)
-        self.solver = Solver(estimator, self.tissue, self.keyframes, undistorter.scope.guessed)
+        self.tissue = TissueMap(
+            undistorter.pinhole, self._texture, np.array([0, -0.8, -0.6])
+        )  # as scopes are mostly held
+        self.solver = Solver(estimator, self.tissue, self.keyframes, undistorter.scope, earlier)
         self._add_keyframe(frame, observed)
         if np.count_nonzero(self.tissue.used & ~self.tissue.on_wall) < self._config.least_lung_points:
             raise Lost(self.fault or LOST)
@@ -77,20 +77,36 @@ class TrackingSegment:
 
     def follow(self, frame: InputFrame) -> None:
         self.age, self._texture, tissue = self.age + 1, self._textured(frame), self.tissue
-        if self._propagator and (canvas := self.undistorter.canvas(self._roll)):
+        if self._propagator and (canvas := self.undistorter.canvas):
             fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
             self._propagator.propagate(halved(canvas.picture(frame.picture, None).colour), fading)
         tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
-        if tracked.lung_points < self._config.least_lung_points or tracked.kept < self._config.least_kept:
-            raise Lost(MOVED if tracked.bent > self._config.most_bent else LOST)
-        if (
-            tracked.bent > self._config.most_bent
-            or tissue.mm * np.linalg.norm(tissue.now.shift) > self._config.most_shift_mm
-        ):
+        if self._moved(tracked):
             raise Lost(MOVED)
+        if tracked.lung_points < self._config.least_lung_points or tracked.kept < self._config.least_kept:
+            raise Lost(LOST)
         thinned = len(tissue.now.points) < 0.6 * self._key_points
         if frame.from_user or (self.age >= self._key_age + _KEY_GAP and (thinned or tissue.novelty() >= 1)):
             self._add_keyframe(frame, self._observe(frame))
+
+    def resume(self, frame: InputFrame, tries: int) -> bool:
+        """Whether the frame shows this map's tissue again, where it lay. Each call tries other keyframes."""
+        texture, tissue = self._textured(frame), self.tissue
+        order = list(tissue.keyframes)[::-1]
+        for _ in range(min(tries, len(order))):
+            self._tried += 1
+            # The latest first and every other time, and between those a stride that reaches them all.
+            tracked = tissue.relocalise(texture, order[0 if self._tried % 4 == 1 else 7 * self._tried % len(order)])
+            if tracked.lung_points >= 2 * self._config.least_lung_points and not self._moved(tracked, 0.5):
+                self._texture, self._seconds, self._propagator, self._tried = texture, frame.seconds, None, 0
+                return True
+        return False
+
+    def _moved(self, tracked: Tracked, strictness: float = 1.0) -> bool:
+        shift_mm = self.tissue.mm * np.linalg.norm(self.tissue.now.shift)
+        return bool(
+            tracked.bent > strictness * self._config.most_bent or shift_mm > strictness * self._config.most_shift_mm
+        )
 
     def from_picture(self, frame: InputFrame) -> Solution | Refusal:
         """By this frame alone, as a still is."""
@@ -98,11 +114,10 @@ class TrackingSegment:
             self._add_keyframe(frame, self._observe(frame))
         if frame.index not in self.keyframes:
             return Refusal(self.fault or LOST)
-        keyframe = self.keyframes[frame.index]
         if self.undistorter.scope.guessed:
             found = self.estimator.estimate(frame.picture, frame.mask, self.undistorter.scope, frame.landmarks)
         else:
-            found = self.estimator.fitted(self._latest, keyframe.roll, keyframe.fit.landmarks)
+            found = self.estimator.fitted(self._latest, self.keyframes[frame.index].fit.landmarks)
         return found if isinstance(found, Refusal) else self.solver.from_picture(frame.index, found)
 
     def _textured(self, frame: InputFrame) -> Texture:
@@ -113,13 +128,9 @@ class TrackingSegment:
 
     def _observe(self, frame: InputFrame) -> Observed:
         """The user's outline is carried along for a network that had to be fine-tuned, and joins its own."""
-
-        def picture_at(roll: float) -> Picture | None:
-            canvas = self.undistorter.canvas(roll)
-            return canvas.picture(frame.picture, frame.mask) if canvas else None
-
+        assert self.undistorter.canvas
         propagated = halved(self._propagator.scores) if self._propagator else None
-        observed, self._roll = self.estimator.upright(picture_at, self._roll, propagated)
+        observed = self.estimator.observe(self.undistorter.canvas.picture(frame.picture, frame.mask), propagated)
         if isinstance(observed, Refusal):
             raise Lost(observed.reason)
         if frame.mask is not None and self.estimator.predictor.fine_tuned:
@@ -134,24 +145,15 @@ class TrackingSegment:
         evidence, estimator, undistorter = observed.evidence, self.estimator, self.undistorter
         self.fault = rejection.evidence_fault(observed.picture, evidence, estimator.config.rejection)
         if not self.fault:
-            marks = frame.landmarks and LandmarkResiduals.of(
-                frame.landmarks, estimator.collapse, undistorter.scope, self._roll
-            )
-            fit, planned = (
-                Fit(estimator.thorax, evidence, estimator.config.fit, marks or None),
-                estimator.is_planned(observed),
-            )
-            self.keyframes[frame.index] = Keyframe(
-                fit, self._roll, observed.proposals.ranked[:4], planned, frame.from_user
-            )
+            marks = frame.landmarks and LandmarkResiduals.of(frame.landmarks, estimator.collapse, undistorter.scope)
+            fit = Fit(estimator.thorax, evidence, estimator.config.fit, marks or None)
+            self.keyframes[frame.index] = Keyframe(fit, evidence, frame.from_user)
 
         def region(chances: Array) -> Array:
-            sure = (
-                undistorter.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid, self._roll) > 0.7
-            )
+            sure = undistorter.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid) > 0.7
             return cv2.erode(sure.view(np.uint8) & self._texture.own, np.ones((2 * RADIUS - 3,) * 2, np.uint8)) > 0
 
-        depth = undistorter.from_canvas(evidence.log_depth, evidence.grid, self._roll)
+        depth = undistorter.from_canvas(evidence.log_depth, evidence.grid)
         ground = Ground(region(evidence.lung * (evidence.fissure < 0.2)), region(1 - evidence.lung), depth)
         # Close-ups must not push out the keyframes that show the lung's edge.
         worth = {index: 100.0 if x.from_user else 3.0 for index, x in self.keyframes.items()}

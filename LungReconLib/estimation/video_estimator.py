@@ -1,25 +1,34 @@
 """Estimates through a video: live, from the frames so far, or for a sweep, from all of them."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
+from LungReconLib.estimation import rejection
 from LungReconLib.estimation.estimator import FitEstimator, one_thread
 from LungReconLib.estimation.fine_tuning import fine_tuned
-from LungReconLib.estimation.multi_view_solver import LIVE, THOROUGH, Solution
-from LungReconLib.estimation.tracking_segment import LOST, InputFrame, Lost, TrackingSegment
+from LungReconLib.estimation.multi_view_solver import AGAIN, LIVE, LIVE_AGAIN, LOOK_AROUND, THOROUGH, Solution
+from LungReconLib.estimation.search import Steps, finished
+from LungReconLib.estimation.tracking_segment import LOST, MOVED, InputFrame, Lost, TrackingSegment
 from LungReconLib.scope.canvas import example_on_canvas
+from LungReconLib.scope.frozen import FrozenPicture
 from LungReconLib.scope.optics import FieldChanged, anchored
 from LungReconLib.scope.undistorter import Undistorter
 from LungReconLib.tracking.bundle import Sightings
 
-_RETRY, _REFIT, _PROBATION, _FIELD_CHECK = 3, 12, 5, 12  # in frames
-_STEPS, _EASING = 2, 0.25  # for each live frame: of the solver, and of the way to its latest solution
-_SWEEP_FRAMES = 300  # that are solved together, so that memory does not grow with the video
+FROZEN = "the picture is frozen: check the camera and its cable"
+_RETRY, _SEEK, _REFIT, _PROBATION, _FIELD_CHECK = 3, 10, 25, 5, 12  # in frames
+_STEPS, _EASING = (
+    (6, 2),
+    0.25,
+)  # for each live frame: of the solver, until it is sure and then; and towards its solution
+_SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
+_SWEEP_FRAMES, _SWEEP_MAPS = 600, 6  # that are solved together, so that memory does not grow with the video
 
 
 @dataclass(frozen=True)
@@ -41,28 +50,61 @@ class TrackedFrame:
 
 
 class _Segments:
-    """Starts another whenever the tissue is lost."""
+    """When the tissue is lost, it is sought again. Meanwhile another map is begun, unless the lung was handled."""
 
     def __init__(self, estimator: FitEstimator, optics: Optics) -> None:
         self.estimator, self.optics = estimator, optics
         self.current: TrackingSegment | None = None
         self.undistorter: Undistorter | None = None
         self.reason, self._count, self._wait = LOST, 0, 0
+        self._sought: TrackingSegment | None = None
+        self._handled, self._frozen = False, FrozenPicture()
 
     def follow(self, frame: InputFrame) -> TrackingSegment | None:
         self._count, self._wait = self._count + 1, self._wait - 1
         try:
+            frozen = self._frozen.seconds(frame.picture, frame.seconds) >= self.estimator.config.video.frozen_s
+            if frozen and (self.current or self.reason == FROZEN):
+                raise Lost(FROZEN)
             if self.current and not self.current.undistorter.holds_for(frame.picture, self._count % _FIELD_CHECK == 0):
-                self.current = None
+                self._lose()
             if self.current:
                 self.current.follow(frame)
-            elif self._wait <= 0 or frame.from_user:
-                self.undistorter = Undistorter(frame.picture, self.optics)
-                self.current = TrackingSegment(self.estimator, self.undistorter, frame)
-                self.optics = anchored(self.optics, frame.picture)
+            if self._wait <= 0 or (frame.from_user and not self.current):
+                self._find(frame)
         except (Lost, FieldChanged) as error:
-            self.current, self.reason, self._wait = None, str(error), _RETRY
+            self.lost(str(error))
         return self.current
+
+    def lost(self, reason: str) -> None:
+        if self.current:
+            self._handled = reason == MOVED and self.current.has_depth
+        self._handled &= reason != rejection.DARK  # the scope is out, and the next survey starts afresh
+        self.reason, self._wait = MOVED if self._handled else reason, _RETRY
+        self._lose()
+
+    def _lose(self) -> None:
+        if self.current and self.current.has_depth:
+            self._sought = self.current
+        self.current = None
+
+    def _find(self, frame: InputFrame) -> None:
+        sought, self._wait = self._sought, _SEEK
+        if self.current and self.current.solver.sure:
+            sought = self._sought = None
+        if (
+            sought
+            and sought.undistorter.holds_for(frame.picture, True)
+            and sought.resume(frame, 1 if self.current or self._handled else 3)
+        ):
+            self.current, self.undistorter, self._sought = sought, sought.undistorter, None
+        elif self._handled and not frame.from_user:  # a lung that is held still would pass a fresh fit
+            self._wait = _RETRY
+        elif self.current is None:
+            self.undistorter = Undistorter(frame.picture, self.optics)
+            earlier = sought.solver.latest if sought else None
+            self.current = TrackingSegment(self.estimator, self.undistorter, frame, earlier)
+            self.optics = anchored(self.optics, frame.picture)
 
     @property
     def scope(self) -> Scope | None:
@@ -76,13 +118,13 @@ class LiveEstimator:
         estimator = replace(estimator, predictor=replace(estimator.predictor, mirroring=False))
         self._segments, self._held, self._shown_at = _Segments(estimator, optics), held, 0
         self._segment: TrackingSegment | None = None
-        self._first = True
+        self._first, self._since = True, 0
         self._restart()
 
     def _restart(self) -> None:
         self._shown: Solution | None = None
         self._latest: Solution | Refusal | None = None
-        self._round: Generator[None, None, Solution | Refusal] | None = None
+        self._round: Steps[Solution | Refusal] | None = None
         self._solved_for: tuple[int, int] = (-1, 0)  # the latest keyframe, and the rounds since
 
     def follow(self, frame: InputFrame) -> TrackedFrame:
@@ -90,20 +132,24 @@ class LiveEstimator:
         if frame.mask is not None and (picture := example_on_canvas(frame.picture, frame.mask)):
             estimator = fine_tuned(segments.estimator, [picture])
             if estimator is not segments.estimator:
-                segments.estimator, segments.current = estimator, None
+                self._segments = segments = _Segments(estimator, segments.optics)
         with one_thread():
             if (segment := segments.follow(frame)) is not self._segment:
                 self._first &= self._segment is None
-                self._segment = segment
+                self._segment, self._since = segment, segment.age if segment else 0
                 self._restart()
             try:
                 if segment:
                     self._solve(segment, frame)
             except Lost as error:
-                segments.current, segments.reason, self._latest = None, str(error), None
+                segments.lost(str(error))
+                self._latest = None
         if not (segment and isinstance(self._latest, Solution)):
             self._shown = None
-            return TrackedFrame(frame.index, segments.scope, self._latest or Refusal(segments.reason))  # type: ignore[arg-type]
+            refusal = self._latest if isinstance(self._latest, Refusal) and segment else None
+            return TrackedFrame(
+                frame.index, segments.scope, refusal or Refusal(_SURVEY if segment else segments.reason)
+            )
         if self._shown and not self._held:
             self._shown = self._shown.towards(self._latest, _EASING)
         elif self._shown is None or segment.age >= self._shown_at + self._held:
@@ -112,76 +158,87 @@ class LiveEstimator:
 
     def _solve(self, segment: TrackingSegment, frame: InputFrame) -> None:
         # After a loss, the tissue has to lie still for a moment first.
-        waited = segment.age - (0 if self._first else _PROBATION)
+        waited, solver = segment.age - self._since - (0 if self._first else _PROBATION), segment.solver
         if waited < 0:
             return
-        again = frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution))
-        if self._latest is None or (again and not segment.has_depth):
-            self._latest = segment.from_picture(frame)
         if not segment.has_depth:
+            if frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution)):
+                self._latest = _from_picture(segment, frame)
             return
         newest, (seen, rounds) = max(segment.keyframes), self._solved_for
-        if self._round is None and (newest != seen or rounds < 3):
-            self._round, self._solved_for = segment.solver.round(LIVE), (newest, rounds + 1 if newest == seen else 0)
+        if self._round is None and (newest != seen or rounds < 2):
+            self._round = solver.round(LIVE_AGAIN if solver.sure else LIVE)
+            self._solved_for = newest, rounds + 1 if newest == seen else 0
         try:
-            for _ in range(_STEPS):
+            for _ in range(_STEPS[solver.sure]):
                 next(self._round) if self._round else None
         except StopIteration as stop:
             self._round, self._latest = None, stop.value
 
 
+def _from_picture(segment: TrackingSegment, frame: InputFrame) -> Solution | Refusal:
+    """With no hint of the place, one picture so seldom tells it that it is not worth the wait."""
+    hinted = segment.estimator.space.planned or frame.from_user
+    return segment.from_picture(frame) if hinted else Refusal(segment.fault or _SURVEY)
+
+
 def sweep(estimator: FitEstimator, optics: Optics, frames: Iterable[InputFrame]) -> Iterator[TrackedFrame]:
-    """In order, but late: a frame is answered once its segment has ended, or has gone on for long enough."""
-    segments, waiting = _Segments(estimator, optics), list[tuple[int, Sightings]]()
-    segment: TrackingSegment | None = None
-    single: Solution | Refusal = Refusal(LOST)
+    """In order, but late: frames are answered in batches, each by all that its map holds by then."""
+    segments, waiting = _Segments(estimator, optics), list[_Waiting]()
+    singles: dict[TrackingSegment, Solution | Refusal] = {}
     for frame in frames:
         with one_thread():
-            now = segments.follow(frame)
-        if segment and (now is not segment or len(waiting) >= _SWEEP_FRAMES):
-            yield from _solved(segment, waiting, single, segments.reason)
-            waiting = []
-        if now is not segment:
-            segment, single = now, Refusal(LOST)
-        if segment is None:
-            yield TrackedFrame(frame.index, segments.scope, Refusal(segments.reason))
-            continue
-        if segment.age % _REFIT == 0 and isinstance(single, Refusal) and not segment.has_depth:
+            segment = segments.follow(frame)
+        if (
+            segment
+            and segment.age % _REFIT == 0
+            and not segment.has_depth
+            and not isinstance(singles.get(segment), Solution)
+        ):
             try:
-                single = segment.from_picture(frame)
+                singles[segment] = _from_picture(segment, frame)
             except Lost as error:
-                single = Refusal(str(error))
-        waiting.append((frame.index, replace(segment.tissue.now)))
-    if segment:
-        yield from _solved(segment, waiting, single, None)
+                singles[segment] = Refusal(str(error))
+        found = replace(segment.tissue.now) if segment else Refusal(segments.reason)
+        waiting.append(_Waiting(frame.index, segments.scope, segment, found))
+        if len(waiting) >= _SWEEP_FRAMES or len({x.segment for x in waiting}) > _SWEEP_MAPS:
+            yield from _solved(waiting, singles)
+            waiting, singles = [], {x: singles[x] for x in singles if x is segment}
+    yield from _solved(waiting, singles)
 
 
-def _solved(
-    segment: TrackingSegment, frames: list[tuple[int, Sightings]], single: Solution | Refusal, ending: str | None
-) -> list[TrackedFrame]:
-    tissue, found = segment.tissue, single
-    if paused := segment.age < 2 * _PROBATION and ending:  # for a moment, while the lung is handled
-        found = Refusal(paused)
+class _Waiting(NamedTuple):
+    frame: int
+    scope: Scope | None
+    segment: TrackingSegment | None
+    found: Sightings | Refusal
+
+
+def _solved(waiting: list[_Waiting], singles: dict[TrackingSegment, Solution | Refusal]) -> list[TrackedFrame]:
     with one_thread():
-        for _ in range(2 if segment.has_depth and not paused else 0):
-            for _ in range(3):
-                tissue.refine()
-            found = _finished(segment.solver.round(THOROUGH))
-        results: list[Located | Refusal] = []
-        for index, view in frames:
-            if isinstance(found, Refusal):
-                results.append(found)
-                continue
-            view = view.only(tissue.used[view.points] & (tissue.births[view.points] <= index))
-            tissue.locate(view, (8, 2, 1, 1))
-            enough = np.count_nonzero(~tissue.on_wall[view.points]) >= 6
-            results.append(Located(found, view.pose) if enough else Refusal(LOST))
-    return [TrackedFrame(index, segment.undistorter.scope, result) for (index, _), result in zip(frames, results)]
+        segments = dict.fromkeys(x.segment for x in waiting if x.segment)
+        solutions = {x: _placed(x) if x.has_depth else singles.get(x, Refusal(_SURVEY)) for x in segments}
+        return [TrackedFrame(x.frame, x.scope, _located(x, solutions)) for x in waiting]
 
 
-def _finished(steps: Generator[None, None, Solution | Refusal]) -> Solution | Refusal:
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            return stop.value
+def _placed(segment: TrackingSegment) -> Solution | Refusal:
+    for effort in (AGAIN,) if segment.solver.sure else (THOROUGH, AGAIN):
+        for _ in range(3):
+            segment.tissue.refine()
+        found = finished(segment.solver.round(effort))
+        if not segment.solver.sure:
+            break
+    return found
+
+
+def _located(waiting: _Waiting, solutions: dict[TrackingSegment, Solution | Refusal]) -> Located | Refusal:
+    index, _, segment, view = waiting
+    if isinstance(view, Refusal):
+        return view
+    assert segment
+    if isinstance(solution := solutions[segment], Refusal):
+        return solution
+    tissue = segment.tissue
+    view = view.only(tissue.used[view.points] & (tissue.births[view.points] <= index))
+    tissue.locate(view, (8, 2, 1, 1))
+    return Located(solution, view.pose) if np.count_nonzero(~tissue.on_wall[view.points]) >= 6 else Refusal(LOST)

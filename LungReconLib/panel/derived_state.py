@@ -190,6 +190,8 @@ class DerivedState:
             state.overlay.pop("regions", None)  # the new models have yet to take the estimate's shape
             yield from self.display.models.replace("structure", plan.structures)
             state.plan = {"for": key, "count": len(plan.structures), "view": plan.view.to_json()}
+            self.display.place_ribs(plan.ribs)
+            state.plan["ports"] = {name: place.round(1).tolist() for name, place in plan.ports.items()}
             other_side = state.view.get("side") != self.status.side
             state.more_views = [] if other_side else state.more_views
             if other_side or not state.view.get("own") or self.store.get("view") is None:

@@ -1,6 +1,6 @@
 """Makes the views show what the state says, and nothing that is out of date."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import caption_for, state_lines, too_wide
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.measures import Mark, met, nearest_pleura
+from LungReconLib.core.mesh import Mesh, joined
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, lateral
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.nodules import margins_for
@@ -23,6 +24,7 @@ from LungReconLib.scene.store import Store
 _ASSUMED_FOV = 80
 _ASSUMED = Scope(640, 640, np.array([[381.4, 0, 319.5], [0, 381.4, 319.5], [0, 0, 1]]))  # spans that angle
 _SEEN = "Taken for lung: outlined. For instruments: green. In doubt: hatched yellow"
+_BONE, _PORT_STEP = (0.95, 0.93, 0.85), 2
 _PIN_MM = 100.0
 _MOST_MARKS = 10  # nodules come largest first
 
@@ -137,6 +139,12 @@ class Display:
         ):
             if node := store.get(role):
                 nodes.show_in(node.GetDisplayNode(), views)
+        choosing = free if simulated and store.state.section == _PORT_STEP else []
+        if ports := {x: store.state.plan["ports"][x] for x in store.state.ports if "ports" in store.state.plan}:
+            self._label("ports", list(ports), list(map(np.array, ports.values())), (1, 0.9, 0.3))
+        for role in ("ribs", "rib numbers", "ports"):
+            for node in store.nodes(role):
+                nodes.show_in(node.GetDisplayNode(), choosing if ports or role != "ports" else [])
         for node in store.nodes("landmarks"):
             nodes.show_in(node.GetDisplayNode(), free + ct_slices(store.scene))
         for node in store.nodes("landmark on the model"):
@@ -156,6 +164,23 @@ class Display:
         display.SetOccludedVisibility(True)
         display.SetSnapMode(display.SnapModeUnconstrained)
         return node
+
+    def place_ribs(self, ribs: Mapping[str, Array]) -> None:
+        """As bands. They are estimated from the lung, to choose a port by."""
+        self.store.discard("ribs")
+        bands = []
+        for points in ribs.values():
+            strip = np.arange(len(points) - 1)[:, None]
+            triangles = np.vstack([strip + x for x in ([0, 1, len(points)], [1, len(points) + 1, len(points)])])
+            bands.append(Mesh(np.vstack([points + np.array([0, 0, x]) for x in (-4, 4)]), triangles))
+        node = self.store.adopt(
+            "ribs", nodes.add_model(self.store.scene, "estimated ribs", nodes.surface(joined(bands)))
+        )
+        node.SetSelectable(False)
+        node.GetDisplayNode().SetColor(*_BONE)
+        node.GetDisplayNode().SetOpacity(0.6)
+        node.GetDisplayNode().SetBackfaceCulling(False)
+        self._label("rib numbers", list(ribs), [points[-1] for points in ribs.values()], _BONE)
 
     def face_lung(self) -> None:
         """Turns the free view to the lung, from the side and a little from the front."""

@@ -74,6 +74,8 @@ class Logic:
 
     set_scope = _job("Reading the scope", view.set_scope)
     calibrate = _job("Calibrating", view.calibrate)
+    set_ports = _at_once(view.set_ports)
+    set_scope_angle = _at_once(view.set_scope_angle)
     open_view = _job("Reading the view", view.open_view)
     save_view = _at_once(view.save_view)
     set_view = _at_once(view.set_view)

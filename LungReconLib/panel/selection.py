@@ -12,7 +12,7 @@ from LungReconLib.scene.store import State, Store
 
 _PATIENTS_FIELDS = (
     *("label", "side", "clicked", "found", "cone_beam", "opened", "plan", "margins"),
-    *("view", "more_views", "trained", "outline", "outlined", "overlay", "resecting", "sample"),
+    *("view", "more_views", "ports", "trained", "outline", "outlined", "overlay", "resecting", "sample"),
 )
 _PATIENTS_NODES = (
     "structure",
@@ -30,6 +30,9 @@ _PATIENTS_NODES = (
     *OUTLINE_ROLES,
 )
 _PATIENTS_HELPERS = (
+    "ribs",
+    "rib numbers",
+    "ports",
     "nearest pleura",
     "nodule centres",
     "caption",

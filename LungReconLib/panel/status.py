@@ -95,7 +95,9 @@ class Status:
 
     @property
     def training_key(self) -> str:
-        return key_of(self.plan_key, self.store.state.view.get("confirmed"), self.store.state.more_views)
+        state = self.store.state
+        given = [state.ports, state.scope_angle] if state.ports or state.scope_angle is not None else []
+        return key_of(self.plan_key, state.view["confirmed"] if self.view_confirmed else None, state.more_views, *given)
 
     @property
     def overlay_key(self) -> str:
@@ -124,7 +126,7 @@ class Status:
 
     @property
     def trained(self) -> bool:
-        current = self.store.state.trained.get("for") == self.training_key and self.view_confirmed
+        current = self.store.state.trained.get("for") == self.training_key
         return current and not self.unchecked and self.store.get("patient") is not None
 
     @property
@@ -140,6 +142,11 @@ class Status:
         if not (frame and outline and self.store.get(OUTLINE) and self.store.get(FRAME) and nodes.is_picture(frame)):
             return False
         return bool(outline["of"] == picture_key(frame))
+
+    def planned_views(self) -> list[View]:
+        views = self.store.state.more_views
+        confirmed = [self.store.state.view["confirmed"]] if self.view_confirmed else []
+        return [View.from_json(x) for x in (*views, *(x for x in confirmed if x not in views))]
 
     def view(self) -> View | None:
         """As the markups have it now."""
@@ -205,8 +212,7 @@ class Status:
         )
 
     def why_not_train(self) -> str | None:
-        reason = self.why_no_worker() or self.why_no_plan() or self.why_no_optics()
-        return reason or (None if self.view_confirmed else "Confirm the view in step 3.")
+        return self.why_no_worker() or self.why_no_plan() or self.why_no_optics()
 
     def why_not_estimate(self) -> str | None:
         if reason := self.why_not_train():

@@ -13,9 +13,11 @@ from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.meshes import DeformableMeshes
 
 
-def margins_around(collapse: Collapse, meshes: Mapping[str, Mesh], margins_mm: Mapping[str, float]) -> DeformableMeshes:
+def margins_around(
+    lung: Volume, collapse: Collapse, meshes: Mapping[str, Mesh], margins_mm: Mapping[str, float]
+) -> DeformableMeshes:
     """Measured in the inflated lung, and collapsing with it. Each has its nodule's name."""
-    found = {x: margin_surface(collapse.labels, meshes[x], mm) for x, mm in margins_mm.items() if mm and x in meshes}
+    found = {x: margin_surface(lung, meshes[x], mm) for x, mm in margins_mm.items() if mm and x in meshes}
     return DeformableMeshes({name: mesh for name, mesh in found.items() if len(mesh.triangles)}, collapse, MARGIN)
 
 

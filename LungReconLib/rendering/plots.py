@@ -17,15 +17,16 @@ _UNITS = {
     ("CNN", "parameters"): "mean square, of the half range",
     ("Segmentation network", "outline"): "nats per pixel",
     ("Segmentation network", "depth"): "mean error of log depth",
-    ("Pose network", "pose and shape"): "weighted standard deviations",
-    ("Pose network", "view"): "nats per picture",
 }
 
 
 def plot_losses(histories: Mapping[str, Sequence[Mapping[str, float]]], path: Path) -> None:
-    figure = Figure((9, 3 * len(histories)))
-    figure.subplots_adjust(0.08, 0.16 / len(histories), 0.98, 1 - 0.1 / len(histories), 0.25, 0.45)
-    for row, (network, history) in zip(figure.subplots(len(histories), 2, squeeze=False), histories.items()):
+    rows = max(len(histories), 1)
+    figure = Figure((9, 3 * rows))
+    figure.subplots_adjust(0.08, 0.16 / rows, 0.98, 1 - 0.1 / rows, 0.25, 0.45)
+    if not histories:
+        figure.text(0.5, 0.5, "No network was trained, because no example frames were given.", ha="center")
+    for row, (network, history) in zip(figure.subplots(rows, 2, squeeze=False) if histories else (), histories.items()):
         for axes, name in zip(row, (name for name in history[0] if (network, name) in _UNITS)):
             axes.plot([entry["step"] for entry in history], [entry[name] for entry in history])
             axes.set(title=f"{network}: {name}", xlabel="step", ylabel=_UNITS[network, name], ylim=(0, None))

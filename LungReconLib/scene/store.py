@@ -39,6 +39,8 @@ class State:
     coefficients: list[float] = field(default_factory=lambda: [1.0])
     view: Content = field(default_factory=dict)
     more_views: list[Content] = field(default_factory=list)  # kept beside the one that is being planned
+    ports: list[str] = field(default_factory=list)  # in a surgeon's words
+    scope_angle: float | None = None
     optics: Content = field(default_factory=dict)
     examples: str = ""
     camera_range: str = Settings.camera_range

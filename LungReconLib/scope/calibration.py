@@ -11,11 +11,12 @@ from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import TEXT_BYTES, InputError, concerning, reading
 from LungReconLib.core.files import json_in_any_case, replacing, write_json
 from LungReconLib.core.geometry import Array
+from LungReconLib.core.settings import check_scope_angle
 
 MAX_PIXELS = 2**26
 _KEYS = ("image_width", "image_height", "camera_matrix", "distortion_coefficients")
 _SHORTEST_FOCAL = 0.06  # of the picture's width. Below it, even a field of a third of that width spans over 140°
-_RIM, _MADE_BY = "field_circle", "lungrecon"
+_RIM, _ANGLE, _MADE_BY = "field_circle", "scope_angle", "lungrecon"
 
 
 def read_scope(path: Path) -> Scope:
@@ -24,7 +25,10 @@ def read_scope(path: Path) -> Scope:
         nodes = {key.strip().lower(): storage.getNode(key) for key in storage.root().keys()}  # noqa: SIM118
         width, height, matrix, distortion = (_numbers(nodes[key], key) for key in _KEYS)
         rim = _numbers(nodes[_RIM], _RIM).reshape(3) if _RIM in nodes else None
-        scope = Scope(int(width[0]), int(height[0]), matrix.reshape(3, 3), distortion, rim)
+        angle = float(_numbers(nodes[_ANGLE], _ANGLE)[0]) if _ANGLE in nodes else None
+        with concerning(path):
+            check_scope_angle(angle or 0)
+        scope = Scope(int(width[0]), int(height[0]), matrix.reshape(3, 3), distortion, rim, angle=angle)
         # As OpenCV's sample program and ROS mark it.
         model = nodes["distortion_model"].string().lower() if "distortion_model" in nodes else ""
         if model in ("equidistant", "fisheye") or ("fisheye_model" in nodes and nodes["fisheye_model"].real()):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Scope, rolled
-from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.camera import Scope
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import OUTSIDE_FIELD, is_lung
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_for, spanning, to_pinhole
@@ -49,42 +49,39 @@ def fissures_of(mask: Array, reach: int = 1) -> Array:
     return lobe & (cv2.dilate(mask * lobe, cross) != cv2.erode(np.where(lobe, mask, np.uint8(255)), cross))
 
 
-def field_rays(shown: Array, scope: Scope, roll: float) -> Array:
-    """x/z and y/z of the field's pixels on a coarse grid, for a camera that is turned by `roll` degrees."""
+def field_rays(shown: Array, scope: Scope) -> Array:
+    """x/z and y/z of the field's pixels on a coarse grid."""
     whole = pinhole_for(scope, CANVAS[0] // 2, CANVAS[1] // 2)
     pixels = np.argwhere(to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, whole) > 127)[:, ::-1]
-    return transformed(rolled(roll), whole.back_projected(pixels.astype(float), 1.0))[:, :2].clip(-_WIDEST, _WIDEST)
+    return whole.back_projected(pixels.astype(float), 1.0)[:, :2].clip(-_WIDEST, _WIDEST)
 
 
 @dataclass(frozen=True)
 class Canvas:
-    """As a camera sees it that is turned by `roll` degrees."""
-
     scope: Scope
-    roll: float
     pinhole: Scope
     field: Array
 
     @classmethod
-    def of(cls, shown: Array, scope: Scope, roll: float) -> "Canvas | None":
+    def of(cls, shown: Array, scope: Scope) -> "Canvas | None":
         """None if there is no field to speak of."""
-        if len(rays := field_rays(shown, scope, roll)) < 200:
+        if len(rays := field_rays(shown, scope)) < 200:
             return None
         pinhole = spanning(rays.min(axis=0) - 0.005, rays.max(axis=0) + 0.005, *CANVAS)
-        shades = to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, pinhole, roll=roll)
+        shades = to_pinhole(shown.view(np.uint8) * np.uint8(255), scope, pinhole)
         field = cv2.erode(shades, None, iterations=2) > 250  # clear of its rim
-        return cls(scope, roll, pinhole, field) if field.mean() >= 0.2 else None
+        return cls(scope, pinhole, field) if field.mean() >= 0.2 else None
 
     def picture(self, frame: Array, mask: Array | None) -> Picture:
         if mask is not None:
-            mask = to_pinhole(mask, self.scope, self.pinhole, labels=True, roll=self.roll)
+            mask = to_pinhole(mask, self.scope, self.pinhole, labels=True)
             mask = np.where(self.field, mask, np.uint8(OUTSIDE_FIELD))
-        colour = to_pinhole(frame, self.scope, self.pinhole, roll=self.roll)
+        colour = to_pinhole(frame, self.scope, self.pinhole)
         return Picture(self.pinhole, cv2.copyTo(colour, self.field.view(np.uint8)), self.field, mask)
 
 
-def on_canvas(frame: Array, mask: Array | None, scope: Scope, roll: float = 0.0) -> Picture | None:
-    canvas = Canvas.of(clear_part(frame) if mask is None else clear_part(frame) & (mask != OUTSIDE_FIELD), scope, roll)
+def on_canvas(frame: Array, mask: Array | None, scope: Scope) -> Picture | None:
+    canvas = Canvas.of(clear_part(frame) if mask is None else clear_part(frame) & (mask != OUTSIDE_FIELD), scope)
     return canvas.picture(frame, mask) if canvas else None
 
 

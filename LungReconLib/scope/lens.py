@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Optics, Scope, rolled
+from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
 
@@ -71,30 +71,25 @@ def undistorted_scope(scope: Scope) -> Scope:
     return spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
 
 
-def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = False, roll: float = 0.0) -> Array:
-    """The picture as the pinhole camera sees it; black where the scope sees nothing. Labels are not blended.
-
-    The pinhole camera is turned from the scope by `roll` degrees.
-    """
+def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = False) -> Array:
+    """The picture as the pinhole camera sees it; black where the scope sees nothing. Labels are not blended."""
     shrink = scope.matrix[0, 0] / max(pinhole.matrix[0, 0], pinhole.matrix[1, 1])
     if shrink > 1.5 and not labels:  # remap does not average, and would alias
         scope = scope.resized(max(round(scope.width / shrink), 1), max(round(scope.height / shrink), 1))
         picture = cv2.resize(picture, (scope.width, scope.height), interpolation=cv2.INTER_AREA)
-    return cv2.remap(picture, *frame_pixels(scope, pinhole, roll), cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR)
+    return cv2.remap(picture, *frame_pixels(scope, pinhole), cv2.INTER_NEAREST if labels else cv2.INTER_LINEAR)
 
 
-def frame_pixels(scope: Scope, pinhole: Scope, roll: float = 0.0) -> tuple[Array, Array]:
+def frame_pixels(scope: Scope, pinhole: Scope) -> tuple[Array, Array]:
     """For each pixel of the pinhole camera, its x and its y in the scope's frame."""
-    return _frame_pixels(_numbers(scope), _numbers(pinhole), roll)
+    return _frame_pixels(_numbers(scope), _numbers(pinhole))
 
 
 @lru_cache(4)
-def _frame_pixels(scopes: _Numbers, pinholes: _Numbers, roll: float) -> tuple[Array, Array]:
+def _frame_pixels(scopes: _Numbers, pinholes: _Numbers) -> tuple[Array, Array]:
     scope, pinhole = _scope(scopes), _scope(pinholes)
     size = (pinhole.width, pinhole.height)
-    x, y = cv2.initUndistortRectifyMap(
-        scope.matrix, scope.distortion, rolled(roll)[:3, :3], pinhole.matrix, size, cv2.CV_32FC1
-    )
+    x, y = cv2.initUndistortRectifyMap(scope.matrix, scope.distortion, None, pinhole.matrix, size, cv2.CV_32FC1)
     (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
     radii = np.hypot((np.arange(size[0]) - cx) / fx, (np.arange(size[1])[:, None] - cy) / fy)
     x[radii > _valid_radius(scope)] = -2

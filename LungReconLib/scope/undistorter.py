@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Optics, Scope, rolled
+from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.scope.canvas import Canvas, field_rays
@@ -35,7 +35,6 @@ class Undistorter:
     def __init__(self, frame: Array, optics: Optics) -> None:
         self.field = field_of(frame)
         self.scope, self.clear = scope_for(frame, optics, self.field), clear_part(frame, self.field)
-        self._canvases: dict[float, Canvas | None] = {}
 
     def holds_for(self, frame: Array, measuring: bool) -> bool:
         """Without `measuring` the field, only the frame's size is compared."""
@@ -47,16 +46,14 @@ class Undistorter:
         moved, grown = np.abs([now.centre - before.centre, now.radii - before.radii] / before.radii).max(axis=1)
         return bool(moved < _MOST_WOBBLE and grown < _MOST_ZOOM)
 
-    def canvas(self, roll: float = 0.0) -> Canvas | None:
-        if roll not in self._canvases:
-            self._canvases = {x: canvas for x, canvas in self._canvases.items() if not x}
-            self._canvases[roll] = Canvas.of(self.clear, self.scope, roll)
-        return self._canvases[roll]
+    @cached_property
+    def canvas(self) -> Canvas | None:
+        return Canvas.of(self.clear, self.scope)
 
     @cached_property
     def pinhole(self) -> Scope:
         """Of the tracked picture, whose pixels are square."""
-        rays = field_rays(self.clear, self.scope, 0.0)
+        rays = field_rays(self.clear, self.scope)
         low, reach = rays.min(axis=0), np.ptp(rays, axis=0)
         focal = min(np.sqrt(_TRACKED_PIXELS / reach.prod()), self.scope.matrix[0, 0])
         width, height = np.ceil(reach * focal).astype(int).tolist()
@@ -74,9 +71,9 @@ class Undistorter:
         """1 or 0, clear of the rim however it wobbles."""
         return cv2.erode(self.tracked(self.clear.view(np.uint8)), None, iterations=6)
 
-    def from_canvas(self, values: Array, grid: Scope, roll: float) -> Array:
+    def from_canvas(self, values: Array, grid: Scope) -> Array:
         """A map of the network's, as the tracked picture has it."""
-        to_grid, size = grid.matrix @ rolled(roll)[:3, :3] @ np.linalg.inv(self.pinhole.matrix), self.pinhole
+        to_grid, size = grid.matrix @ np.linalg.inv(self.pinhole.matrix), self.pinhole
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(
             values, to_grid[:2], (size.width, size.height), flags=flags, borderMode=cv2.BORDER_REPLICATE

@@ -20,7 +20,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.model import Surfaces
 
-FORMAT_VERSIONS = {"model": 1, "patient": 2}
+FORMAT_VERSIONS = {"model": 1, "patient": 3}
 _MOST_BYTES = 2**30
 _MADE_BY = {"model": "lungrecon build-model", "patient": "lungrecon train"}
 

@@ -2,7 +2,7 @@
 
 import logging
 from copy import deepcopy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,12 @@ from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import Calibration, FitEstimator
 from LungReconLib.estimation.preparation import prepare
-from LungReconLib.networks.pose_regressor import PoseRegressor
-from LungReconLib.networks.prediction import Predictor, shipped_digest, shipped_predictor
-from LungReconLib.networks.weights import bundle, load_weights, weights_of
-from LungReconLib.planning.ports import Port
+from LungReconLib.networks.prediction import shipped_digest, shipped_predictor
+from LungReconLib.networks.weights import load_weights, weights_of
+from LungReconLib.planning.ports import SearchSpace
 from LungReconLib.registration.warp import Basis, Warp
-from LungReconLib.storage.archive import Archive, digest, loading, manifest_of, save
+from LungReconLib.simulation.panoramas import Panoramas
+from LungReconLib.storage.archive import FORMAT_VERSIONS, Archive, digest, loading, manifest_of, save
 
 log = logging.getLogger(__name__)
 
@@ -67,13 +67,16 @@ def write_patient(path: Path, patient: PatientData) -> None:
 
 
 def is_outdated(path: Path) -> bool:
-    """Whether it was trained with another segmentation network, for which its calibration does not hold."""
+    """Whether it is of the default method, and lacks panoramas or was calibrated with another segmentation network."""
     manifest = manifest_of(path, "patient")
-    return "ports" in manifest and manifest.get("segmentation_network") != shipped_digest()
+    current = (
+        manifest["version"] == FORMAT_VERSIONS["patient"] and manifest.get("segmentation_network") == shipped_digest()
+    )
+    return "ports" in manifest and not current
 
 
 def read_patient(path: Path, progress: Progress = silent) -> PatientData:
-    """What was learned with another segmentation network is learned again. The file stays as it is."""
+    """What an earlier version had learned is learned again. The file stays as it is."""
     with loading(path, "patient") as archive:
         manifest, digests = archive.manifest, archive.manifest["digests"]
         settings, label, side = Settings(**manifest["settings"]), manifest["label"], manifest["side"]
@@ -86,9 +89,9 @@ def read_patient(path: Path, progress: Progress = silent) -> PatientData:
             )
         collapse = _collapse(archive)
         thorax = Thorax.of(collapse, Chest.around(collapse.labels, side))
-        ports = [Port(View.from_json(port["view"]), np.array(port["reach"])) for port in manifest["ports"]]
+        space = SearchSpace.of(thorax.chest, [View.from_json(port["view"]) for port in manifest["ports"]], settings)
         if not is_outdated(path):
-            estimator = FitEstimator(collapse, thorax, ports, *_learned(archive, len(ports)))
+            estimator = _fit_estimator(archive, collapse, thorax, space, settings)
             return PatientData(label, side, settings, optics, estimator, meshes, centres, digests)
         had_examples = digests["examples"] != digest([])
     log.warning(
@@ -98,7 +101,7 @@ def read_patient(path: Path, progress: Progress = silent) -> PatientData:
         if had_examples
         else "It had no example frames, so none need be given again. Train again to avoid this wait in future.",
     )
-    estimator, _ = prepare(collapse, thorax, ports, [], settings, progress)
+    estimator, _ = prepare(collapse, thorax, space, [], settings, progress)
     return PatientData(label, side, settings, optics, estimator, meshes, centres, digests | {"examples": digest([])})
 
 
@@ -123,7 +126,7 @@ def _collapse(archive: Archive) -> Collapse:
 
 
 def _fit_archive(estimator: FitEstimator) -> Archive:
-    ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.ports]
+    ports = [{"view": port.view.to_json(), "reach": port.reach.tolist()} for port in estimator.space.planned]
     network = estimator.predictor.network
     decoder = None if network is shipped_predictor().network else network.decoder
     manifest: dict[str, Any] = {
@@ -132,21 +135,20 @@ def _fit_archive(estimator: FitEstimator) -> Archive:
         "config": asdict(estimator.config),
     }
     manifest |= {"segmentation_network": shipped_digest(), "fine_tuned": decoder is not None}
-    return Archive(manifest, {}, weights_of(bundle({"regressor": estimator.regressor, "decoder": decoder})))
+    arrays = {f"panoramas.{name}": values for name, values in vars(estimator.panoramas).items()}
+    return Archive(manifest, arrays, weights_of(decoder) if decoder else b"")
 
 
-def _learned(archive: Archive, ports: int) -> tuple[Predictor, PoseRegressor, Calibration, Config]:
-    own, predictor, regressor = archive.manifest["fine_tuned"], shipped_predictor(), PoseRegressor(ports)
-    predictor = deepcopy(predictor) if own else predictor
-    load_weights(
-        bundle({"regressor": regressor, "decoder": predictor.network.decoder if own else None}), archive.weights
-    )
-    return (
-        predictor,
-        regressor,
-        Calibration(**archive.manifest["calibration"]),
-        Config.from_json(archive.manifest["config"]),
-    )
+def _fit_estimator(
+    archive: Archive, collapse: Collapse, thorax: Thorax, space: SearchSpace, settings: Settings
+) -> FitEstimator:
+    predictor, config = shipped_predictor(), Config.from_json(archive.manifest["config"])
+    if archive.manifest["fine_tuned"]:
+        load_weights((predictor := deepcopy(predictor)).network.decoder, archive.weights)
+    panoramas = Panoramas(*(archive.arrays[f"panoramas.{field.name}"] for field in fields(Panoramas)))
+    panoramas.check(thorax)
+    calibration, space = Calibration(**archive.manifest["calibration"]), replace(space, config=config.search)
+    return FitEstimator(collapse, thorax, space, panoramas, predictor, calibration, settings.scope_angle, config)
 
 
 def _paper_archive(estimator: PaperEstimator) -> Archive:

@@ -4,8 +4,8 @@ The lung rises and falls with the mediastinum, so in its frame the chest wall ha
 A camera's nine unknowns are a small turn and move in its own frame, and that shift.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,6 +14,8 @@ from scipy import linalg
 
 from LungReconLib.core.geometry import Array, affine
 from LungReconLib.core.kernels import kernel
+
+_FOCAL_STEP, _CLEARLY = 1.1, 0.94
 
 
 @dataclass
@@ -158,3 +160,25 @@ def adjust(
     for view, part in zip(views, step.reshape(-1, 9)):
         view.move(part)
     return spreads, misses
+
+
+def focal_ratio(views: Sequence[Sightings], positions: Array, on_wall: Array, sway: Array, noise_scale: float) -> float:
+    """Self-calibration: the scale of the focal length at which the adjustment fits best, if that is clearly better."""
+    steady = np.tile(1e-3 * np.eye(3), (len(positions), 1, 1))
+
+    def costs_along(step: float) -> Iterator[tuple[float, float]]:
+        """Each ratio starts where the last has ended."""
+        trial, moved = list(views), positions.copy()
+        for ratio in step ** np.arange(1, 5):
+            trial = [replace(x, rays=x.rays / step, information=x.information * step**2) for x in trial]
+            for scale in (10, 5, 2, 1, 1):
+                misses = adjust(trial, moved, on_wall, moved.copy(), steady, sway, scale * noise_scale)[1]
+            yield float(np.log1p((np.concatenate(misses) / noise_scale) ** 2 / 4).mean()), float(ratio)
+
+    least, best = next(costs_along(1.0))
+    for step in (_FOCAL_STEP, 1 / _FOCAL_STEP):
+        for cost, ratio in costs_along(step):
+            if not cost < _CLEARLY * least:
+                break
+            least, best = cost, ratio
+    return best

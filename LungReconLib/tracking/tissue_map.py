@@ -8,15 +8,16 @@ import numpy as np
 from LungReconLib.core.camera import Scope, positions_of
 from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.tracking import patches
-from LungReconLib.tracking.bundle import Sightings, adjust, locate
+from LungReconLib.tracking.bundle import Sightings, adjust, focal_ratio, locate
 from LungReconLib.tracking.patches import Texture
 
 _MOST_POINTS, _MOST_KEYFRAMES, _SPACING = 1200, 24, 32
 _LEAST_LIKENESS, _LEAST_REFOUND, _MOST_SOUGHT = 0.7, 0.8, 80
 _LEAST_FLOWED = 0.75
 _GUESSED_DEPTH, _SETTLED_DEPTH = 0.3, 0.06  # standard deviations, as shares of the depth
+_WALLS_WORTH = 0.25
 _SWAY_MM = (1.5, 0.3)  # of the lung with heart and breath: up and down, and across
-_USUAL_DEPTH, _OUTLIER, _BENT_MM = 50.0, 5.0, 0.7
+_USUAL_DEPTH, _OUTLIER, _UNSETTLED, _BENT_MM = 50.0, 5.0, 3.0, 0.7
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class TissueMap:
         """The first camera is the map's frame, in which `up` is against gravity."""
         self.pinhole, self.up, self.mm = pinhole, up, 1.0  # a fit to the patient corrects the last two
         self.keyframes: dict[int, Sightings] = {}  # by frame
+        self._looks: dict[int, tuple[Texture, Array]] = {}  # of each keyframe, and its points' warps
         self.now = Sightings(np.zeros(0, int), np.zeros((0, 2)), np.zeros((0, 2, 2)), np.eye(4), np.zeros(3))
         self.used, self.on_wall, self.settled, self._followed = np.zeros((4, _MOST_POINTS), bool)
         self.positions, self._guesses = np.zeros((2, _MOST_POINTS, 3))
@@ -71,15 +73,32 @@ class TissueMap:
         pairs = ((getattr(view, name), getattr(again, name)) for name in ("points", "rays", "information"))
         count, view = len(view.points), Sightings(*map(np.concatenate, pairs), view.pose, view.shift)  # type: ignore[call-arg]
         deviations, misses = self.locate(view, (1, 1)).T
-        agree, lung = deviations < _OUTLIER * self._noise, ~self.on_wall[view.points]
+        # A point whose depth is only guessed may be far off without having moved. The next keyframe corrects it.
+        agree = deviations < _OUTLIER * self._noise * np.where(self.settled[view.points], 1, _UNSETTLED)
+        lung = ~self.on_wall[view.points]
         # A point that leaves its place is still followed, or a slow pull on the lung would never add up.
         followed = agree | (np.arange(len(agree)) < count)
         self._followed[:] = False
         self._followed[view.points[followed]] = True
         self.now, astray = view.only(agree), ~agree & (misses * self.mm > _BENT_MM)
         # If most of the lung moves, the camera goes with it, and it is the wall that seems to.
-        bent = max(astray[followed & kind].sum() / max((followed & kind).sum(), 30) for kind in (lung, ~lung))
-        return Tracked(int((agree & lung).sum()), kept, float(bent))
+        # But glints slide on the wall, and the mediastinum moves with the lung, so the wall counts for less.
+        of_lung, of_wall = (astray[followed & kind].sum() / max((followed & kind).sum(), 30) for kind in (lung, ~lung))
+        return Tracked(int((agree & lung).sum()), kept, float(max(of_lung, _WALLS_WORTH * of_wall)))
+
+    def relocalise(self, texture: Texture, index: int) -> Tracked:
+        """As `follow`, but from a keyframe, whatever has happened since."""
+        (self._texture, warps), self.now = self._looks[index], replace(self.keyframes[index])
+        self._warps[self.now.points], self._followed[:] = warps[self.now.points], False
+        self._followed[self.now.points] = True
+        return self.follow(texture, after_gap=True)
+
+    def focal_ratio(self) -> float:
+        """The true focal length over the given one. Turning the scope shows it; without that, this is 1."""
+        views = list(self.keyframes.values())
+        points, order = np.flatnonzero(self.used), np.cumsum(self.used) - 1
+        packed = [replace(x.only(self.used[x.points]), points=order[x.points[self.used[x.points]]]) for x in views]
+        return focal_ratio(packed, self.positions[points], self.on_wall[points], self._sway, self._noise)
 
     def locate(self, view: Sightings, noise_scales: tuple[float, ...]) -> Array:
         return locate(
@@ -133,6 +152,9 @@ class TissueMap:
         for noise_scale in (2, 1) if len(self.keyframes) > 1 else ():
             self.refine(noise_scale)
         self._add_points(index, ground)
+        self._looks = {x: self._looks[x] for x in self.keyframes if x != index} | {
+            index: (self._texture, self._warps.copy())
+        }
 
     def refine(self, noise_scale: float = 1) -> None:
         views = list(self.keyframes.values())

@@ -13,9 +13,11 @@ from LungReconLib.api.viewer import Viewer
 from LungReconLib.core.estimate import Estimate
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.messages import Drawing, LungSource, OpenedPatient, Planned, Shape, Trained
+from LungReconLib.core.settings import LINES, SPACES
 from LungReconLib.core.structure import Structure, region_structure
 from LungReconLib.deformation.meshes import DeformableMeshes
 from LungReconLib.planning.margins import margins_around
+from LungReconLib.planning.ribs import port_at, ribs_of
 from LungReconLib.worker.latest import latest
 from LungReconLib.worker.server import progress
 
@@ -80,7 +82,7 @@ def _with_patient(lung: LungSource, patient: Path | None) -> Plan:
 @latest
 def _margins(lung: LungSource, patient: Path | None, margins_mm: Mapping[str, float]) -> DeformableMeshes:
     plan = _with_patient(lung, patient)
-    return margins_around(plan.collapse, plan.meshes, margins_mm)
+    return margins_around(plan.lung.labels, plan.collapse, plan.meshes, margins_mm)
 
 
 def _structures(drawing: Drawing, coefficients: Array, modes: int) -> list[Structure]:
@@ -108,7 +110,9 @@ def viewer_for(drawing: Drawing) -> Viewer:
 
 
 def plan(lung: LungSource) -> Planned:
-    return Planned(_planned(lung).deformable.structures(modes=_SLIDER_MODES), _planned(lung).proposed_view())
+    found = _planned(lung)
+    ports = {f"{space} {line}": port_at(found.chest, space, line) for space in SPACES for line in LINES}
+    return Planned(found.deformable.structures(modes=_SLIDER_MODES), found.proposed_view(), ribs_of(found.chest), ports)
 
 
 def try_plan(lung: LungSource) -> None:

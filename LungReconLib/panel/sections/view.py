@@ -2,9 +2,15 @@
 
 from pathlib import Path
 
+from LungReconLib.core.settings import LINES, SPACES
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.section import VIDEOS, Section
 from LungReconLib.panel.widgets import Rows, Widget
+
+_PORTS = [
+    ("Port: any", ""),
+    *((f"Port: space {space}, {line} line", f"{space} {line}") for space in SPACES for line in LINES),
+]
 
 
 class ViewSection(Section):
@@ -20,6 +26,11 @@ class ViewSection(Section):
         self.on_click(ui.keepViewButton, logic.keep_view)
         self.on_click(ui.openViewButton, self._open)
         self.on_click(ui.saveViewButton, self._save)
+        self.on_click(ui.viewNextButton, lambda: self.host.open(3))
+        ui.angleCombo.currentIndexChanged.connect(self.guarded(lambda _: self._set_angle()))
+        ui.portCombo.currentIndexChanged.connect(
+            self.guarded(lambda _: logic.set_ports(*filter(None, [widgets.chosen_data(ui.portCombo)])))
+        )
         self.kept = Rows(ui.viewRows)
 
     def _load_calibration(self) -> None:
@@ -32,6 +43,10 @@ class ViewSection(Section):
                 x.property("value") for x in (self.ui.acrossSpin, self.ui.downSpin, self.ui.squareSpin)
             )
             self.logic.calibrate(source, board, square_mm, output, callback=self.then())
+
+    def _set_angle(self) -> None:
+        degrees = widgets.chosen_data(self.ui.angleCombo)
+        self.logic.set_scope_angle(float(degrees) if degrees else None)
 
     def _open(self) -> None:
         if path := desktop.choose_file("View", "Views (*.json)"):
@@ -54,7 +69,9 @@ class ViewSection(Section):
             return False, "needs the scope"
         kept = len(self.store.state.more_views)
         confirmed = f"confirmed, with {kept} kept" if kept else "confirmed"
-        return self.status.view_confirmed, confirmed if self.status.view_confirmed else "to be confirmed"
+        if self.status.view_confirmed:
+            return True, confirmed
+        return True, f"{kept} kept" if kept else ", ".join(self.store.state.ports) or "any port"
 
     def update(self) -> None:
         ui, status, optics = self.ui, self.status, self.store.state.optics
@@ -62,6 +79,13 @@ class ViewSection(Section):
         widgets.show_text(ui.calibrationLabel, "\n".join(optics.get("report", [])[:12]))
         for button in (ui.calibrationButton, ui.fovButton, ui.calibrateFolderButton, ui.calibrateVideoButton):
             self.offer(button, status.why_no_worker())
+        angle, ports = self.store.state.scope_angle, self.store.state.ports
+        angles = [(f"{x:g}° scope", f"{x:g}") for x in sorted({0, 30, 45, angle or 0})]
+        widgets.fill(
+            ui.angleCombo, [("Scope's angle: find it from video", ""), *angles], "" if angle is None else f"{angle:g}"
+        )
+        widgets.fill(ui.portCombo, _PORTS, ports[0] if ports else "")
+        self.offer(ui.viewNextButton, status.why_no_plan() or status.why_no_optics())
         locked = "Press Change the view first." if status.view_confirmed else None
         for button in (ui.proposeButton, ui.cameraButton, ui.openViewButton):
             self.offer(button, status.why_no_plan() or locked)

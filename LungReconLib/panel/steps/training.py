@@ -6,10 +6,9 @@ from pathlib import Path
 from LungReconLib.client import remote
 from LungReconLib.client.jobs import Job, Work
 from LungReconLib.client.remote import ask, ask_apart
-from LungReconLib.core.camera import View
 from LungReconLib.core.files import PathLike
 from LungReconLib.core.messages import Readiness
-from LungReconLib.core.settings import Settings
+from LungReconLib.core.settings import Settings, parsed_port
 from LungReconLib.panel import desktop
 from LungReconLib.panel.selection import choose_segmentations
 from LungReconLib.panel.session import Session
@@ -21,12 +20,9 @@ from LungReconLib.scene import charts
 from LungReconLib.scene.layouts import show_charts
 from LungReconLib.scene.segmentations import ROLE_TAG, segments_of
 
-_NETWORKS = {
-    "fit": ("Training the pose network", "Fine-tuning the segmentation network"),
-    "paper": ("Training the VAE", "Training the CNN"),
-}
+_NETWORKS = {"fit": ("Fine-tuning the segmentation network",), "paper": ("Training the VAE", "Training the CNN")}
 _STAGES: dict[str, dict[str, float]] = {
-    "fit": {"Simulating views": 5, **dict(zip(_NETWORKS["fit"], (28, 8))), "Calibrating": 14},
+    "fit": {"Simulating views": 4, _NETWORKS["fit"][0]: 8, "Calibrating": 10},
     "paper": {"Reading examples": 0.3, "Simulating pictures": 2, **dict(zip(_NETWORKS["paper"], (4, 3)))},
 }
 
@@ -41,7 +37,14 @@ def train(
 ) -> Work[None]:
     """Examples and range default to those of the panel; "" is no examples."""
     store, status, state = session.store, session.status, session.store.state
-    settings = Settings(method, camera_range or state.camera_range, pictures=pictures, seed=seed)
+    settings = Settings(
+        method,
+        camera_range or state.camera_range,
+        pictures=pictures,
+        seed=seed,
+        ports=state.ports,
+        scope_angle=state.scope_angle,
+    )
     state.examples, state.camera_range = state.examples if examples is None else str(examples), settings.camera_range
     if state.opened.get("method", method) != method:  # each method has a collapse of its own
         state.opened = {}
@@ -51,9 +54,9 @@ def train(
     lung = yield from session.derived.lung()
     require(status.why_not_train())  # the user may have edited it meanwhile
     record, output = {"for": status.training_key, "anatomy": state.anatomy}, session.derived.new_folder() / "patient"
-    confirmed, folder = state.view["confirmed"], Path(state.examples) if state.examples else None
-    views = [View.from_json(x) for x in (*state.more_views, *[confirmed] * (confirmed not in state.more_views))]
-    plot = charts.LossPlot(store, _NETWORKS[method][: 1 if method == "fit" and not folder else 2])
+    views, folder = status.planned_views(), Path(state.examples) if state.examples else None
+    require(None if views or method != "paper" else "The published method needs a view. Confirm one in step 3.")
+    plot = charts.LossPlot(store, _NETWORKS[method] if folder or method == "paper" else ())
     show_charts(store.scene, store.get("loss chart"), None)
     trained = yield from ask_apart(
         plot.add, remote.long_jobs.train, lung, status.optics, views, folder, status.label, settings, output
@@ -89,8 +92,11 @@ def open_patient(session: Session, path: PathLike) -> Work[None]:
     yield from use_optics(session, found.optics, f"the scope of {Path(path).name}")
     yield from session.derived.everything()
     state.more_views = [view.to_json() for view in found.views[:-1]]
-    session.derived.set_view(found.views[-1], own=True)
-    confirm_view(session)
+    state.ports = ["{} {}".format(*parsed_port(port)) for port in found.settings.ports]
+    state.scope_angle = found.settings.scope_angle
+    for view in found.views[-1:]:
+        session.derived.set_view(view, own=True)
+        confirm_view(session)
     state.trained = {"for": status.training_key, "anatomy": state.anatomy, **found.trained, "key": key}
     session.changed()
     yield from _get_ready(session)

@@ -14,7 +14,7 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import PathLike
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.measures import met
-from LungReconLib.core.settings import MOST_VIEWS
+from LungReconLib.core.settings import MOST_VIEWS, Settings, parsed_port
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.steps.base import is_path, ready, require, save
 from LungReconLib.scene import nodes
@@ -49,6 +49,18 @@ def calibrate(
     session.store.state.optics["report"] = report
     session.changed()
     return report
+
+
+def set_ports(session: Session, *ports: str) -> None:
+    """Such as "7 mid-axillary". They only narrow the search; with none, it covers the whole side of the chest."""
+    session.store.state.ports = ["{} {}".format(*parsed_port(port)) for port in Settings(ports=ports).ports]
+    session.changed()
+
+
+def set_scope_angle(session: Session, degrees: float | None) -> None:
+    """With None, it is taken from the calibration or found from video."""
+    session.store.state.scope_angle = Settings(scope_angle=degrees).scope_angle
+    session.changed()
 
 
 def open_view(session: Session, path: PathLike) -> Work[None]:
