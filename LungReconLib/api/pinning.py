@@ -75,7 +75,7 @@ class TissuePin:
         if jump:
             self._pin.let_go()
         found = self._pin.follow(self._texture(frame))
-        self._outside = found is not None and cv2.pointPolygonTest(self._rim, found.tolist(), False) < 0
+        self._outside = cv2.pointPolygonTest(self._rim, self._pin.pixel.tolist(), False) < 0
         self.pixel = None if found is None or self._outside else (found + 0.5) * self._scale(frame) - 0.5
 
     @property

@@ -19,13 +19,13 @@ class FitConfig:
     # A closed fissure hardly shows, so one that is drawn and not seen counts for less. Cases, and operations 01 to 04.
     unseen_fissure: float = 0.5
     depth_sigma: float = 0.015  # of log depth, beside the network's own estimate of its error. Cases
-    lung_area_sr: float = 0.007  # within which the errors of depth agree. Cases
-    wall_area_sr: float = 0.014  # cases
+    lung_area_sr: float = 0.018  # within which the errors of depth agree. Cases, and operations 01 to 04
+    wall_area_sr: float = 0.036
     # The standard deviations of the flaws in the network's log depth, which are fitted along. Cases.
     depth_gain_sigma: float = 0.15
     depth_offset_sigma: float = 0.2  # of the lung against the wall
     depth_wave_sigma: float = 0.13
-    other_tissue_cost: float = 4.0  # where lung is drawn and wall is seen, or the other way round
+    other_tissue_cost: float = 10.0  # where lung is drawn and wall is seen, or the other way round
     past_ribs_mm: float = 3.0  # that the lung may go for nothing
     rib_stiffness_per_mm: float = 0.2
     restart_deviations: float = 3.5  # cases
@@ -49,7 +49,7 @@ class UncertaintyConfig:
     """A scale multiplies covariances."""
 
     detail_mm: float = 1.5  # of a point's motion, in each direction, that no smooth mode has
-    usual_cost_per_rad: float = 7.0  # of edge; a poorer fit is less sure. Simulations
+    usual_cost_per_rad: float = 5.5  # of edge; a poorer fit is less sure. Simulations
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
     unaided_scale: float = 1.5  # nor, for a still with no mask and no examples, any look but the simulator's
@@ -68,7 +68,11 @@ class RejectionConfig:
     most_vague: float = 0.1  # of the tissue
     least_lung: float = 0.04  # of the tissue
     least_outline_rad: float = 0.2
-    least_lead: float = 4.0  # of the best explanation over one from another place, in cost. Operations 01 to 04
+    # By how much the best explanation must beat any from another place. A search of the whole chest misses more of
+    # those than one near a planned view does. Cases, and operations 01 to 04.
+    least_lead: float = 3.0
+    least_strayed_lead: float = 6.0
+    least_unplanned_lead: float = 10.0
     most_lost_outline: float = 0.4  # that the fit misses. Cases
     most_other_tissue: float = 0.1  # cases
     most_cost: float = 75.0  # cases
@@ -91,7 +95,7 @@ class VideoConfig:
     # By how much a rival's cost must exceed the best one's, as a share of that. Cases, and operations 01 to 04.
     least_lead: float = 0.2  # for another place in this chest
     least_mirror_lead: float = 0.35  # for the best place in the mirrored chest
-    most_other_ribs: float = -0.5  # the log odds of chests whose ribs are three times as far from this one's
+    most_other_ribs: float = -0.7  # the log odds of chests whose ribs are three times as far from this one's
     most_focal_error: float = 0.08
     frozen_s: float = 0.4
     most_lost_outline: float = 0.3

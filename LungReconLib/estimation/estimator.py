@@ -29,7 +29,8 @@ from LungReconLib.scope.optics import rivals_of
 from LungReconLib.scope.undistorter import at_working_size
 from LungReconLib.simulation.panoramas import Panoramas
 
-STILL = Effort(24, 5, (((4, 3, 2), 10), ((1.5, 1.3, 1, 1), 10)), restarts=7)
+STILL = Effort(24, 5, (((4, 3, 2), 10), ((1.5, 1.3, 1, 1), 10)), restarts=8)
+_WIDER = Effort(64, 0, (((6, 4, 3), 20), ((2, 1.5, 1, 1), 10), ((1.5, 1, 1), 10)), restarts=6)  # to look for rivals
 _THREADS = ThreadpoolController()
 
 
@@ -122,14 +123,15 @@ class FitEstimator:
             return Refusal(reason)
         with one_thread():
             fit = Fit(thorax, evidence, config.fit, landmarks)
-            proposals = proposals_for(Cloud.of(evidence), self.panoramas, self.space, effort.proposals, effort.planned)
-            found = finished(search(fit, self.space, [(x.pose, x.weights) for x in proposals], effort, config.fit))
+            found = self._searched(fit, evidence, effort)
+            if effort.proposals and lead_of(found) >= self._least_lead(found[0]) > config.rejection.least_lead:
+                found = sorted(found + self._searched(fit, evidence, _WIDER), key=lambda x: x.score)
             best, covariance = finished(merged(fit, self.space, found, config.fit.temperature))
             swings = [_swing(fit, lens, best) for lens in lenses]
         off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
         if reason := off or rejection.fit_fault(best, config.rejection):
             return Refusal(reason)
-        if lead_of(found) < config.rejection.least_lead:
+        if effort.proposals and lead_of(found) < self._least_lead(found[0]):
             return Refusal(rejection.AMBIGUOUS)
         scale = (
             widening
@@ -145,6 +147,17 @@ class FitEstimator:
         advice = rejection.advice_for(picture, evidence, thorax, weights, pose)
         uncertainty = Uncertainty(spread, config.uncertainty.detail_mm * scale**0.5, advice)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
+
+    def _searched(self, fit: Fit, evidence: Evidence, effort: Effort) -> list[Hypothesis]:
+        proposals = proposals_for(Cloud.of(evidence), self.panoramas, self.space, effort.proposals, effort.planned)
+        return finished(search(fit, self.space, [(x.pose, x.weights) for x in proposals], effort, self.config.fit))
+
+    def _least_lead(self, best: Hypothesis) -> float:
+        config, port = self.config.rejection, self.space.port_for(best.pose)
+        if any(port is x for x in self.space.planned):
+            return config.least_lead
+        near = any(port.view.position is x.view.position for x in self.space.planned)
+        return config.least_strayed_lead if near else config.least_unplanned_lead
 
 
 def _swing(fit: Fit, other: Fit, best: Hypothesis) -> Array:

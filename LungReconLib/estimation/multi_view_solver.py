@@ -24,6 +24,7 @@ from LungReconLib.tracking.tissue_map import TissueMap
 LOOK_AROUND = "look around for ten seconds, moving the scope in and out, with the lung's edge in view"
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LOOSER = 3
+_TELLING = 8  # keyframes: with fewer, the mirrored chest often wins by chance
 _KEPT = 4  # explanations, for the next round
 _STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
 THOROUGH, AGAIN = Effort(40, 4, _STAGES, restarts=5, views=6), Effort(0, 0, (((1.5, 1), 4),), restarts=8, views=10)
@@ -124,7 +125,7 @@ class Solver:
     def sure(self) -> bool:
         """Of the place, the side and the patient, so that further rounds need only refine."""
         config = self._estimator.config.video
-        return self._lead >= config.least_lead and self._mirror_lead >= config.least_mirror_lead
+        return bool(self._lead >= config.least_lead and self._mirror_lead >= config.least_mirror_lead)
 
     def round(self, effort: Effort) -> Steps[Solution | Refusal]:
         """One with proposals searches the whole chest, and also judges the lens and the patient."""
@@ -178,7 +179,7 @@ class Solver:
         config = self._estimator.config.video
         if abs(np.log(self._focal)) > config.most_focal_error * (2 if self._scope.guessed else 1):
             return rejection.wrong_focal(self._focal)
-        if self._mirror_lead < -config.least_mirror_lead / 4:
+        if self._mirror_lead < -config.least_mirror_lead / 4 and len(self._keyframes) >= _TELLING:
             return rejection.OTHER_SIDE
         if self._lead < config.least_lead:
             return f"the survey does not yet tell where the scope is: {advice}"

@@ -75,8 +75,11 @@ def search(
         starts = [x.start for x in distinct(found)[:count]]
     # Where the picture says little, the cost is a long and bumpy valley. Restarts along it find its other minima.
     rng = np.random.default_rng(len(kept) and int(1e3 * found[0].cost))
-    for _ in range(effort.restarts):
-        origin = found[rng.choice(len(found), p=shares_of(found, 2 * config.temperature))]
+    for n in range(effort.restarts):
+        origins = found
+        if n % 3 == 2:  # or the lead over them would grow only because the best was given more care
+            origins = rivals_in(sorted(found, key=lambda x: x.score)) or found
+        origin = origins[rng.choice(len(origins), p=shares_of(origins, 2 * config.temperature))]
         draw = linalg.solve_triangular(origin.information, rng.standard_normal(fit.size), trans="T", lower=True)
         for way in (1, -1):
             moved = replace(origin, unknowns=origin.unknowns + way * config.restart_deviations * draw)
@@ -99,10 +102,13 @@ def shares_of(hypotheses: Sequence[Hypothesis], temperature: float) -> Array:
     return weights / weights.sum()
 
 
+def rivals_in(found: Sequence[Hypothesis]) -> list[Hypothesis]:
+    """Those that are too far from the first for one region to hold both."""
+    return [x for x in found if apart(x.pose, found[0].pose) > 1]
+
+
 def lead_of(found: Sequence[Hypothesis]) -> float:
-    """By how much the best beats the best rival, which is too far from it for one region to hold both."""
-    rivals = (x.score for x in found if apart(x.pose, found[0].pose) > 1)
-    return min(rivals, default=np.inf) - found[0].score
+    return min((x.score for x in rivals_in(found)), default=np.inf) - found[0].score
 
 
 def merged(

@@ -49,21 +49,22 @@ class Pin:
             self._lost_for += 1
         rest = np.flatnonzero(~self._followed)
         expected = self._to_picture @ self._on_tissue[rest]
-        likely = patches.plausible(expected) & (np.linalg.norm(expected[:, :, 2] - self._pixel, axis=1) < 1.5 * _REACH)
+        likely = patches.plausible(expected) & (np.linalg.norm(expected[:, :, 2] - self.pixel, axis=1) < 1.5 * _REACH)
         self._match(tried := rest[likely][:150], expected[likely][:150])
         if (doubt := self._fit(0 if held else _LEAST_SHARE * len(tried))) is None:
             self._followed[:], self._to_picture = False, last
             return None
         self._lost_for = 0
         self._add(doubt)
-        return self._pixel.copy() if doubt < _MOST_DOUBT else None
+        return self.pixel.copy() if doubt < _MOST_DOUBT else None
 
     def let_go(self) -> None:
         """Before a frame that does not follow the last."""
         self._followed[:], self._lost_for = False, 0
 
     @property
-    def _pixel(self) -> Array:
+    def pixel(self) -> Array:
+        """Where it was last put, however doubtfully."""
         return self._to_picture[:, 2]
 
     def _match(self, which: Array, warps: Array) -> None:
@@ -100,9 +101,9 @@ class Pin:
 
     def _add(self, doubt: float) -> None:
         to_tissue = np.linalg.inv(np.vstack([self._to_picture, [0, 0, 1]]))
-        around = cv2.circle(np.zeros_like(self._texture.own), np.rint(self._pixel).astype(int).tolist(), _REACH, 1, -1)
+        around = cv2.circle(np.zeros_like(self._texture.own), np.rint(self.pixel).astype(int).tolist(), _REACH, 1, -1)
         taken = self._warps[self._followed, :, 2]
-        if np.count_nonzero(np.linalg.norm(taken - self._pixel, axis=1) < _REACH / 2) > 20:
+        if np.count_nonzero(np.linalg.norm(taken - self.pixel, axis=1) < _REACH / 2) > 20:
             return
         to_now = self._to_picture @ np.linalg.inv(np.vstack([self._first[1], [0, 0, 1]]))
         around &= cv2.warpAffine(self._tissue, to_now, around.shape[::-1], borderMode=cv2.BORDER_REPLICATE)

@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from itertools import islice
 
 import cv2
 import numpy as np
@@ -181,13 +180,7 @@ def test_a_frame_that_shows_less_gets_a_wider_region(estimate, case, tmp_path):
 
 def test_a_seed_gives_the_same_patient(lungrecon, case, tmp_path, monkeypatch, plans_are_made_once):
     monkeypatch.setattr("LungReconLib.api.training.plan_for", plans_are_made_once)
-    calibrated, regressor = preparation._calibrated, preparation.train_pose_regressor
-    monkeypatch.setattr(
-        preparation, "train_pose_regressor", lambda near, far, steps, *rest: regressor(near, far, 60, *rest)
-    )
-    monkeypatch.setattr(
-        preparation, "_calibrated", lambda estimator, shots, _: calibrated(estimator, islice(shots, 12), [])
-    )
+    monkeypatch.setattr(preparation, "_LEAST_FRAMES", 4)
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--fov", 90, "--pictures", 300, "--label", "x"]
     for name in "ab":
         assert "simulated frames" in lungrecon(*words, "-o", tmp_path / name).out

@@ -8,10 +8,9 @@ from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.api.planning import LungFiles, plan_for
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
-from LungReconLib.deformation.chest import Chest
 from LungReconLib.deformation.interior import collapse_of
 from LungReconLib.deformation.meshes import DeformableMeshes
-from LungReconLib.planning.ports import other_ports, propose_view
+from LungReconLib.planning.ports import propose_view
 from LungReconLib.registration.warp import spline_through
 from LungReconLib.storage.model import load_model
 
@@ -114,10 +113,3 @@ def test_the_proposed_port_is_at_the_wall_and_faces_the_nodule(lung, collapse, n
     assert lung.labels.at(view.position + np.array([[0, 0, 0], [12, 0, 0]])).astype(bool).tolist() == [True, False]
     x, y, z = transformed(view.world_to_camera(), nodule + collapse.modes_at(nodule[None])[0, 0])
     assert np.degrees(np.arctan2(np.hypot(x, y), z)) < 25
-
-
-@pytest.mark.parametrize("size", [0.35, 0.5, 0.6])
-def test_a_small_lung_has_ports_at_its_wall(lung, size):
-    labels = lung.labels.moved(np.diag([size, size, size, 1]))
-    positions = np.array([port.view.position for port in other_ports(Chest.around(labels, "right"))])
-    assert positions[:, 0] == pytest.approx(labels.points()[:, 0].max() - 15, abs=20)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
@@ -13,8 +14,9 @@ from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import evidence_from
 from LungReconLib.estimation.fit import Fit
 from LungReconLib.estimation.rejection import advice_for
+from LungReconLib.estimation.search import finished, refined
 from LungReconLib.networks.prediction import Prediction, probabilities_of
-from LungReconLib.planning.ports import Port
+from LungReconLib.planning.ports import Port, SearchSpace
 from LungReconLib.scope.calibration import read_view
 from LungReconLib.scope.canvas import CANVAS, Picture, on_grid
 from LungReconLib.scope.lens import spanning
@@ -27,8 +29,17 @@ def thorax(lung):
 
 
 @pytest.fixture(scope="module")
-def port(case):
-    return Port(read_view(case / "view.json"), np.array([10.0, 10, 8, 8, 8, 10]))
+def space(case, thorax):
+    return SearchSpace(thorax.chest, [Port(read_view(case / "view.json"), np.array([10.0, 10, 8, 8, 8, 10]))])
+
+
+def shots(thorax, space, count, seed):
+    rng = np.random.default_rng(seed)
+    return patient_pictures(thorax, space.poses(10 * count, rng), count, rng)
+
+
+def refined_from(fit, space, weights, noise_scales):
+    return finished(refined(fit, space, (space.planned[0].view.world_to_camera(), weights), noise_scales))
 
 
 def evidence_of(picture, lobes):
@@ -37,12 +48,11 @@ def evidence_of(picture, lobes):
     return evidence_from(picture, Prediction(probabilities_of(picture.mask), *[none] * 4, log_depth, none), lobes)
 
 
-def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung):
+def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, space, lung):
     before, after = [], []
-    for picture, pose, weights in patient_pictures(thorax, port, 8, np.random.default_rng(3)):
-        found = Fit(thorax, evidence_of(picture, lung.lobes), CONFIG.fit).refined(
-            port, np.zeros(0), (6, 4, 3, 2, 2, *[1] * 8)
-        )
+    for picture, pose, weights in shots(thorax, space, 8, 3):
+        fit = Fit(thorax, evidence_of(picture, lung.lobes), CONFIG.fit)
+        found = refined_from(fit, space, np.zeros(0), (6, 4, 3, 2, 2, *[1] * 8))
         true = transformed(pose, thorax.vertices_for(weights))
         seen = (thorax.labels > 0) & (np.hypot(true[:, 0], true[:, 1]) < 0.5 * true[:, 2])
         for errors, unknowns in ((before, 0 * found.unknowns), (after, found.unknowns)):
@@ -53,8 +63,8 @@ def test_a_known_collapse_and_camera_are_found_from_the_plan(thorax, port, lung)
     assert np.median(after) < 0.65 * np.median(before)
 
 
-def test_seen_edges_lie_on_the_masks_borders_and_know_their_sides(thorax, port, lung):
-    for picture, *_ in patient_pictures(thorax, port, 4, np.random.default_rng(4)):
+def test_seen_edges_lie_on_the_masks_borders_and_know_their_sides(thorax, space, lung):
+    for picture, *_ in shots(thorax, space, 4, 4):
         edges, matrix = evidence_of(picture, lung.lobes).edges, picture.pinhole.matrix
         sides = [(edges.rays + x * 4 * edges.normals / matrix.diagonal()[:2].min()) for x in (-1, 1)]
         x, y = (
@@ -63,8 +73,8 @@ def test_seen_edges_lie_on_the_masks_borders_and_know_their_sides(thorax, port, 
         assert ((1 << picture.mask[y, x].clip(0, 7)) & edges.sides > 0).all(axis=1).mean() > 0.85
 
 
-def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
-    (picture, *_), outward = next(patient_pictures(thorax, port, 1, np.random.default_rng(5))), thorax.chest.up
+def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, space, lung):
+    (picture, *_), outward = next(shots(thorax, space, 1, 5)), thorax.chest.up
     weights = (thorax.lung_modes.mean(axis=0).T @ outward).astype(float)
     weights *= 60 / (weights @ weights)
     fit = Fit(thorax, evidence_of(picture, lung.lobes), CONFIG.fit)
@@ -73,14 +83,15 @@ def test_a_lung_that_would_pass_the_ribs_is_pushed_back(thorax, port, lung):
         return thorax.chest.beyond(thorax.vertices_for(unknowns[6:][: thorax.unknowns])[thorax.labels > 0])[0].max()
 
     start = np.pad(weights, (6, fit.size - 6 - len(weights)))
-    assert through_ribs(fit.refined(port, start, (3, 2, 1, 1)).unknowns) < 8 < through_ribs(start)
+    assert through_ribs(refined_from(fit, space, weights, (3, 2, 1, 1)).unknowns) < 8 < through_ribs(start)
 
 
-@pytest.mark.parametrize(("roll", "way"), [(0, "up"), (90, "right"), (180, "down")])
-def test_advice_names_the_way_to_the_lungs_edge_as_the_scope_has_it(thorax, roll, way):
-    """Upright, the wall is a strip at the top. A camera rolled by 90° has its top at the scope's right."""
-    mask = np.repeat([0, 1, 3], [40, 100, 116]).astype(np.uint8)[:, None].repeat(320, axis=1)
+@pytest.mark.parametrize(("turns", "way"), [(0, "up"), (-1, "right"), (2, "down")])
+def test_advice_names_the_way_to_the_lungs_edge(thorax, turns, way):
+    """Upright, the wall is a strip at the top."""
+    mask = np.rot90(np.repeat([0, 1, 3], [40, 100, 116]).astype(np.uint8)[:, None].repeat(256, axis=1), turns)
+    mask = cv2.resize(mask, CANVAS, interpolation=cv2.INTER_NEAREST)
     pinhole = spanning(np.full(2, -0.5), np.full(2, 0.5), *CANVAS)
     picture = Picture(pinhole, np.zeros((*mask.shape, 3), np.uint8), mask < 255, mask, np.ones(mask.shape))
     evidence = evidence_of(picture, ["upper", "middle", "lower"])
-    assert f"further {way}," in advice_for(picture, evidence, thorax, np.zeros(thorax.unknowns), np.eye(4), roll)
+    assert f"further {way}," in advice_for(picture, evidence, thorax, np.zeros(thorax.unknowns), np.eye(4))

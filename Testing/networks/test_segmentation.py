@@ -12,7 +12,6 @@ from LungReconLib.api.pretraining import pretrain
 from LungReconLib.core.errors import InputError
 from LungReconLib.networks import optimisers, pretraining, training
 from LungReconLib.networks.backbone import MobileNetV4
-from LungReconLib.networks.pose_regressor import PoseRegressor
 from LungReconLib.networks.prediction import SHIPPED, shipped_predictor
 from LungReconLib.networks.pretrained import BACKBONE, backbone_weights, download
 from LungReconLib.networks.segmentation import SegmentationNetwork
@@ -85,7 +84,7 @@ def test_training_keeps_every_tensor_on_its_device(pictures):
     total = sum(segmentation_losses(network(*batch[:3]), batch).values())
     total.backward()
     optimisers.step(optimisers.muon(network.decoder, fused=False, dtype=torch.float32), 1e-3)
-    assert total.device == PoseRegressor(2).to(device)(torch.zeros(4, 4, 32, 32, device=device))[3].device == device
+    assert total.device == device
 
 
 def test_pretraining_ends_the_same_after_an_interruption(published, pictures, case, tmp_path, monkeypatch):

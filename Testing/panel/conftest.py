@@ -1,6 +1,8 @@
 """The real module in the stand-in desktop, with a worker in the same process unless a test asks for real ones."""
 
 import sys
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
@@ -12,6 +14,7 @@ from support.pythonqt import FileDialog
 from LungReconLib.api import training
 from LungReconLib.api.patient import load_patient
 from LungReconLib.client.worker import Worker
+from LungReconLib.planning.ports import SearchSpace
 
 
 @pytest.fixture(scope="session")
@@ -28,16 +31,23 @@ def real_workers(desktop, monkeypatch):
     monkeypatch.setattr("LungReconLib.panel.session.Worker", Worker)
 
 
-@pytest.fixture(scope="session")
-def trainings(demo):
-    """The demo has trained on this phantom and view. Its networks stand in for each training, which is listed here."""
+@contextmanager
+def trained_as(demo):
+    """The demo has trained on this phantom. Its estimator stands in for each training, which is listed here."""
     estimator, asked = load_patient(demo[0] / "lungrecon-demo/phantom.patient").estimator, []
 
     def by_default(plan, views, examples, settings, progress):
         asked.append((views, examples, settings))
-        return estimator, {"Pose network": [{"step": 1, "pose and shape": 1.0}]}
+        space = SearchSpace.of(estimator.space.chest, views, settings)
+        return replace(estimator, space=space), {"Segmentation network": [{"step": 1, "classes": 1.0}]}
 
     with patch.object(training, "_by_default", by_default):
+        yield asked
+
+
+@pytest.fixture
+def trainings(demo):
+    with trained_as(demo) as asked:
         yield asked
 
 
@@ -109,14 +119,15 @@ def planned(logic, case, model):
 
 
 @pytest.fixture(scope="session")
-def saved_scene(desktop, trainings, case, model, cohort, tmp_path_factory):
+def saved_scene(desktop, demo, case, model, cohort, tmp_path_factory):
     """A trained patient with an estimate, and that estimate."""
     logic, path = desktop.module.LungReconLogic(), tmp_path_factory.mktemp("scene") / "case.mrb"
     logic.open_model(model)
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
     logic.add_nodule("S6 <b>$1|2$", [85, -50, -40], diameter_mm=8, margin_mm=10)
     plan(logic, case)
-    logic.train(cohort, "narrow")
+    with trained_as(demo):
+        logic.train(cohort, "narrow")
     result = logic.estimate(case / "frames/001.jpg")
     logic.show_overlay()
     logic.store.state.section = 4

@@ -67,7 +67,7 @@ def test_a_released_patient_keeps_all_but_what_it_learned(released, case, deskto
     assert "give them again" in caplog.text and path.read_bytes() == before
     assert (patient.label, patient.side, patient.settings.camera_range) == ("Released", "right", "narrow")
     assert patient.optics.matrix == pytest.approx(read_scope(case / "scope.yaml").matrix)
-    assert patient.estimator.ports[0].view.position == pytest.approx(read_view(case / "view.json").position, abs=0.01)
+    assert patient.estimator.views[0].position == pytest.approx(read_view(case / "view.json").position, abs=0.01)
 
     assert "Train it again now" in lungrecon("check", path, "--weights", tmp_path, status=2).out
 
@@ -76,9 +76,9 @@ def test_a_released_patient_keeps_all_but_what_it_learned(released, case, deskto
     assert load_patient(tmp_path / "again").estimator.calibration == patient.estimator.calibration
     assert not caplog.text
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "again") as new:
-        assert [json.loads(x.read("manifest.json"))["version"] for x in (old, new)] == [1, 2]
+        assert [json.loads(x.read("manifest.json"))["version"] for x in (old, new)] == [1, 3]
         theirs, ours = (np.load(io.BytesIO(x.read("arrays.npz"))) for x in (old, new))
-        assert set(ours) == set(theirs) and all(np.array_equal(ours[name], theirs[name]) for name in theirs)
+        assert all(np.array_equal(ours[name], theirs[name]) for name in theirs)
 
 
 def test_a_released_scene_shows_its_overlay_and_estimates_without_training_again(
