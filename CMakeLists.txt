@@ -115,6 +115,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/rejection.py
   LungReconLib/estimation/residuals.py
   LungReconLib/estimation/search.py
+  LungReconLib/estimation/stereo.py
   LungReconLib/estimation/tracking_segment.py
   LungReconLib/estimation/video_estimator.py
   LungReconLib/evaluation/__init__.py
@@ -177,7 +178,10 @@ set(LIBRARY_SCRIPTS
   LungReconLib/perception/linear_probe.py
   LungReconLib/perception/outline.py
   LungReconLib/perception/propagation.py
+  LungReconLib/perception/rectification.py
   LungReconLib/perception/segments.py
+  LungReconLib/perception/stereo_depth.py
+  LungReconLib/perception/texture.py
   LungReconLib/perception/video_outline.py
   LungReconLib/planning/__init__.py
   LungReconLib/planning/margins.py
@@ -226,6 +230,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
   LungReconLib/scope/stereo.py
+  LungReconLib/scope/stereo_video.py
   LungReconLib/scope/undistorter.py
   LungReconLib/scope/video.py
   LungReconLib/simulation/__init__.py

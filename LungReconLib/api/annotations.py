@@ -54,4 +54,4 @@ class Annotations:
             mask = cv2.resize(whole, size, interpolation=cv2.INTER_NEAREST_EXACT)
         scale = np.divide(size, (video.width, video.height))
         landmarks = [x.scaled(scale) for x in self.landmarks.get(name, ())]
-        return InputFrame(shrunk.index, shrunk.seconds, shrunk.picture, mask, landmarks)
+        return InputFrame(shrunk.index, shrunk.seconds, shrunk.picture, mask, landmarks, shrunk.right)

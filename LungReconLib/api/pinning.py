@@ -12,10 +12,10 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.measures import nearest_pleura
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.perception.texture import Texture
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part, lit_part, rim_of, shrunk
 from LungReconLib.scope.lens import distorted, pinhole_pixels, to_pinhole, undistorted_scope
-from LungReconLib.tracking.patches import Texture
 from LungReconLib.tracking.pin import Pin
 
 NOTHING_TO_PIN = "this frame has no estimate, so there is nothing to pin. Pin on a frame with an overlay."

@@ -25,13 +25,15 @@ from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.progress import Progress, even_share, silent
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.fine_tuning import fine_tuned
+from LungReconLib.estimation.stereo import EyeOrder, estimate_pair, put_in_order
 from LungReconLib.estimation.tracking_segment import InputFrame
 from LungReconLib.estimation.video_estimator import LiveEstimator, Located, TrackedFrame, sweep
+from LungReconLib.perception.rectification import StereoFault
 from LungReconLib.scope.canvas import example_on_canvas
-from LungReconLib.scope.field import Field, field_of, shrunk
+from LungReconLib.scope.field import Field, field_of
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.optics import FieldChanged, scope_for
-from LungReconLib.scope.stereo import check_mono
+from LungReconLib.scope.stereo import Eyes, check_mono, stereo_scope
 from LungReconLib.scope.undistorter import WORKING_SIZE
 from LungReconLib.scope.video import frame_name
 from LungReconLib.storage.patient import Estimator
@@ -56,6 +58,7 @@ class Session:
         self.estimator, self.viewer, self.optics, self._progress = estimator, viewer, optics, progress
         self._live: LiveEstimator | None = None
         self._count, self._radii = 0, list[float]()
+        self._order = EyeOrder()  # of the feed
 
     def fine_tune(self, outlined: Iterable[tuple[PathLike | Array, PathLike | Array]]) -> None:
         """Learns this operation's look, in seconds, unless the network outlines it well already.
@@ -73,6 +76,8 @@ class Session:
         mask: PathLike | Array | None = None,
         landmarks: Sequence[Landmark] = (),
         name: str | None = None,
+        right: PathLike | Array | None = None,
+        stereo: str | None = None,
     ) -> Result:
         """Estimates one picture on its own.
 
@@ -81,17 +86,39 @@ class Session:
             mask: Its mask, as a file or an array, in place of the automatic outline.
             landmarks: Points of the CT, each with its pixel in this frame.
             name: For the result. By default it is the file's name without its suffix.
+            right: The right eye's picture, if `frame` is the left eye's. A mask and landmarks are of the left.
+            stereo: "side-by-side" or "top-bottom", if `frame` holds both eyes.
         """
         name = name or ("frame" if isinstance(frame, np.ndarray) else Path(frame).stem)
-        check_mono(picture := as_frame(frame))
-        labels, predictor = None if mask is None else as_mask(mask, picture), self.estimator.predictor
+        return self._still(self._eyes(frame, right, stereo), mask, landmarks, name)
+
+    def _eyes(self, frame: PathLike | Array, right: PathLike | Array | None, stereo: str | None) -> Eyes:
+        scope = None if right is None and stereo is None else self._stereo_scope
+        return Eyes.of(as_frame(frame), None if right is None else as_frame(right), stereo, scope)
+
+    @property
+    def _stereo_scope(self) -> Scope:
+        if not isinstance(self.estimator, FitEstimator):
+            raise InputError("the published method takes no stereo. Train the default one.")
+        return stereo_scope(self.optics)
+
+    def _still(self, eyes: Eyes, mask: PathLike | Array | None, landmarks: Sequence[Landmark], name: str) -> Result:
+        if eyes.right is None:
+            check_mono(eyes.left)
+        labels, predictor = None if mask is None else as_mask(mask, eyes.left), self.estimator.predictor
         try:
-            scope = scope_for(picture, self.optics, field := field_of(picture))
-        except FieldChanged as error:
-            return Result(name, Refusal(str(error)), picture, None, self.viewer, predictor, labels)
-        self._note_field(field, scope)
-        outcome = self.estimator.estimate(picture, labels, scope, landmarks)
-        return Result(name, outcome, picture, scope, self.viewer, predictor, labels)
+            scope = scope_for(eyes.left, self.optics, field := field_of(eyes.left))
+            self._note_field(field, scope)
+            if eyes.right is None:
+                outcome = self.estimator.estimate(eyes.left, labels, scope, landmarks)
+            else:
+                outcome, eyes, scope = estimate_pair(self._tracker, eyes, labels, scope, landmarks)
+        except (FieldChanged, StereoFault) as error:
+            return Result(name, Refusal(str(error)), eyes.left, None, self.viewer, predictor, labels, *eyes[1:])
+        return Result(name, outcome, eyes.left, scope, self.viewer, predictor, labels, *eyes[1:])
+
+    def footage(self, source: PathLike, right: PathLike | None = None, stereo: str | None = None) -> Footage:
+        return Footage(Path(source), optional_path(right), stereo, self._stereo_scope if right or stereo else None)
 
     def _note_field(self, field: Field, scope: Scope) -> None:
         """No picture's answer may depend on another, so without a calibrated field a zoom can only be told of."""
@@ -110,6 +137,8 @@ class Session:
         pin: int | None = None,
         resection: int | None = None,
         pictures: bool = True,
+        right: PathLike | None = None,
+        stereo: str | None = None,
     ) -> Iterator[Result]:
         """Estimates every frame of a video, in order. Of a folder, it estimates each picture on its own.
 
@@ -121,8 +150,10 @@ class Session:
             pin: The frame, counted from 0, at which the surface over the nodule is pinned.
             resection: The frame from which only the pin is followed.
             pictures: Without them a video is read only once, and its results have no overlay.
+            right: The right eye's video, folder or picture, if `source` is the left eye's.
+            stereo: "side-by-side" or "top-bottom", if each picture holds both eyes.
         """
-        footage = source if isinstance(source, Footage) else Footage(Path(source))
+        footage = source if isinstance(source, Footage) else self.footage(source, right, stereo)
         annotations = Annotations.read(footage, optional_path(masks), optional_path(landmarks))
         if not annotations.masks and self.estimator.needs_masks:
             raise InputError(f"{footage.path}: {NEEDS_MASKS}. Give --masks, or train again with --examples.")
@@ -137,20 +168,28 @@ class Session:
             return self._stills(footage, annotations)
         return self.results(self.track(footage, annotations, live, resection), footage, annotations, pin, pictures)
 
-    def follow(self, frame: Array, seconds: float, held: int = 0) -> Result:
+    def follow(
+        self, frame: Array, seconds: float, held: int = 0, right: Array | None = None, stereo: str | None = None
+    ) -> Result:
         """Estimates the next frame of a live feed.
 
         Args:
             frame: A uint8 RGB array.
             seconds: When it was taken. Frames may be left out.
             held: For so many frames the lung keeps its shape, where moving its meshes takes long.
+            right: The right eye's picture of the same moment.
+            stereo: "side-by-side" or "top-bottom", if `frame` holds both eyes.
         """
-        picture, index, self._count = as_frame(frame), self._count, self._count + 1
-        if self._live is None:
-            check_mono(picture)
-        self._live = self._live or LiveEstimator(self._tracker, self.optics, held)
-        tracked = self._live.follow(InputFrame(index, seconds, shrunk(picture, WORKING_SIZE)))
-        return self.result_of(tracked, picture)
+        eyes, index, self._count = self._eyes(frame, right, stereo), self._count, self._count + 1
+        if eyes.right is not None:
+            try:
+                eyes = self._order.ordered(eyes, self._stereo_scope, self._tracker.config.rejection)
+            except StereoFault as error:
+                return self.result_of(TrackedFrame(index, None, Refusal(str(error))), eyes)
+        elif self._live is None:
+            check_mono(eyes.left)
+        self._live, small = self._live or LiveEstimator(self._tracker, self.optics, held), eyes.shrunk(WORKING_SIZE)
+        return self.result_of(self._live.follow(InputFrame(index, seconds, small.left, right=small.right)), eyes)
 
     def _stills(self, footage: Footage, annotations: Annotations) -> Iterator[Result]:
         """A picture that cannot be used is refused. If none can, the input is bad as a whole."""
@@ -158,9 +197,9 @@ class Session:
         for name in footage.names:
             frame = None
             try:
-                mask = annotations.mask(name, frame := footage.frame(name))
+                mask = annotations.mask(name, frame := (eyes := footage.eyes(name)).left)
                 with concerning(footage.source(name)):
-                    result = self.estimate(frame, mask, annotations.landmarks.get(name, ()), name)
+                    result = self._still(eyes, mask, annotations.landmarks.get(name, ()), name)
             except InputError as error:
                 faults.append(error)
                 if len(faults) == len(footage.names):
@@ -186,8 +225,16 @@ class Session:
         assert video
         size, end = (video.width, video.height), len(video) if resection is None else resection
         with concerning(footage.path):
-            check_mono(*(x.picture for n in (0, len(video) // 2) for x in islice(video.frames(n, WORKING_SIZE), 1)))
             optics = footage.optics_for(self.optics)
+            if footage.stereo:
+                put_in_order(
+                    footage,
+                    stereo_scope(optics),
+                    self._tracker.config.rejection,
+                    bool(annotations.masks or annotations.landmarks),
+                )
+            else:
+                check_mono(*(x.picture for n in (0, len(video) // 2) for x in islice(video.frames(n, WORKING_SIZE), 1)))
         decoded = takewhile(lambda x: x.index < end, video.frames(longest=WORKING_SIZE))
         frames, count = (annotations.input_frame(video, x) for x in decoded), 0
         for found in (
@@ -217,8 +264,8 @@ class Session:
                 failure = NOTHING_TO_PIN if found.index == pin else failure
                 yield self.result_of(found, None)
                 continue
-            frame, ahead = ahead.picture, next(decoded, None)
-            result = self.result_of(found, frame, annotations.mask(frame_name(found.index), frame))
+            frame, eyes, ahead = ahead.picture, footage.eyes_of(ahead), next(decoded, None)
+            result = self.result_of(found, eyes, annotations.mask(frame_name(found.index), frame))
             if pinned:
                 pinned.follow(frame)
             if found.index == pin:
@@ -234,7 +281,9 @@ class Session:
         answered, found = {frame_name(x.index): x for x in tried if isinstance(x.result, Located)}, []
         for name, frame in footage.frames(answered):
             with suppress(InputError):
-                pin_site(self.viewer, frame, (result := self.result_of(answered[name], frame)).scope, result.outcome)
+                pin_site(
+                    self.viewer, frame, (result := self.result_of(answered[name], Eyes(frame))).scope, result.outcome
+                )
                 found.append(str(int(name)))
         listed = ", ".join(even_share(found, 12))
         return (
@@ -243,10 +292,11 @@ class Session:
             else "No frame that was tried can be pinned."
         )
 
-    def result_of(self, tracked: TrackedFrame, frame: Array | None, mask: Array | None = None) -> Result:
+    def result_of(self, tracked: TrackedFrame, eyes: Eyes | None, mask: Array | None = None) -> Result:
         outcome = tracked.result.estimate() if isinstance(tracked.result, Located) else tracked.result
         scope: Scope | None = tracked.scope
+        frame, right, packing = eyes or (None, None, None)
         if scope and frame is not None:
             scope = scope.resized(*frame.shape[1::-1])
         predictor = replace(self._tracker.predictor, mirroring=False)
-        return Result(frame_name(tracked.index), outcome, frame, scope, self.viewer, predictor, mask)
+        return Result(frame_name(tracked.index), outcome, frame, scope, self.viewer, predictor, mask, right, packing)

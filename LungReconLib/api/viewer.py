@@ -19,7 +19,7 @@ from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.deformation.interior import Collapse
-from LungReconLib.rendering.overlay import Overlay
+from LungReconLib.rendering.overlay import overlay_for
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.lens import pinhole_pixels, to_pinhole, undistorted_scope
@@ -47,7 +47,6 @@ class Viewer:
         self.limit_mm = limit_mm
         self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
         self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
-        self._overlay: Overlay | None = None
         self._anatomy: tuple[Array, Sequence[Structure]] = np.array(np.inf), []
 
     def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
@@ -113,13 +112,11 @@ class Viewer:
         in_front: Array | None,
         lines: Sequence[str],
     ) -> Array:
-        if (overlay := self._overlay) is None or overlay.scope.to_json() != scope.to_json():
-            overlay = self._overlay = Overlay(scope)
         points = self._drawn_points(estimate)
         seen = {
             name: transformed(estimate.world_to_camera, points[name]) for name in self.user_points if name in points
         }
-        return overlay.drawn(frame, structures, estimate, seen, [*self.captions(estimate), *lines], in_front)
+        return overlay_for(scope).drawn(frame, structures, estimate, seen, lines, in_front)
 
     def snapshot(self, name: str, frame: Array, scope: Scope, estimate: Estimate) -> Snapshot:
         pinhole, points = undistorted_scope(scope), self._drawn_points(estimate)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from LungReconLib import PROGRAM
 from LungReconLib.core.roles import CLICK_LABELS, ROLES, SIDES, Click
-from LungReconLib.core.settings import METHODS, RANGES, REGION_LIMIT_MM, TRANSLATIONS, Settings
+from LungReconLib.core.settings import LAYOUTS, METHODS, RANGES, REGION_LIMIT_MM, TRANSLATIONS, Settings
 
 
 def _role(text: str) -> tuple[str, str]:
@@ -48,6 +48,12 @@ def _anatomy(command: argparse.ArgumentParser, side_required: bool = True) -> No
         metavar="NAME_OR_VALUE=ROLE",
         help=f"what a segment is, if its name does not say: {', '.join(ROLES)}, or ignore",
     )
+
+
+def _stereo(command: argparse.ArgumentParser) -> None:
+    eyes = command.add_mutually_exclusive_group()
+    eyes.add_argument("--right", type=Path, help="the right eye of a stereo scope, if INPUT is the left")
+    eyes.add_argument("--stereo", choices=LAYOUTS, help="if each picture of INPUT holds both eyes")
 
 
 def _output(command: argparse.ArgumentParser, name: str, meaning: str) -> None:
@@ -129,6 +135,7 @@ def parser() -> argparse.ArgumentParser:
     estimate = add("estimate", "find the collapsed lung and the camera in frames, and draw overlays")
     estimate.add_argument("patient", type=Path, metavar="PATIENT", help="from train")
     estimate.add_argument("input", type=Path, metavar="INPUT", help=footage)
+    _stereo(estimate)
     estimate.add_argument("--masks", type=Path, metavar="DIR", help=masks)
     estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
     estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
@@ -159,6 +166,7 @@ def parser() -> argparse.ArgumentParser:
 
     calibrate = add("calibrate", "measure the scope's lens on a chessboard")
     calibrate.add_argument("input", type=Path, metavar="INPUT", help="a folder of pictures, or a video")
+    _stereo(calibrate)
     calibrate.add_argument("--board", type=_board, required=True, metavar="14x10", help="inner corners each way")
     calibrate.add_argument("--square", type=float, required=True, metavar="MM", help="a square's side")
     _output(calibrate, "SCOPE", "YAML, or .xml or .json; a picture goes to SCOPE.coverage.png")

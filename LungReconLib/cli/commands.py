@@ -68,7 +68,9 @@ def estimate(args: Namespace, progress: Progress) -> None:
     )
     drawn = not args.no_overlay
     outputs = results_folder.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
-    options = {name: getattr(args, name) for name in ("live", "masks", "landmarks", "pin", "resection")}
+    options = {
+        name: getattr(args, name) for name in ("live", "masks", "landmarks", "pin", "resection", "right", "stereo")
+    }
     answered, count = estimation.estimate(session, args.input, outputs, progress, **options)
     print(f"Answered {answered} of {count} frames: {args.output / results_folder.ESTIMATES}")
 
@@ -93,10 +95,8 @@ def calibrate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import calibration
     from LungReconLib.scope.chessboard import Board
 
-    print(
-        *calibration.calibrate(args.input, Board(args.board[0], args.board[1], args.square), args.output, progress),
-        sep="\n",
-    )
+    board = Board(args.board[0], args.board[1], args.square)
+    print(*calibration.calibrate(args.input, board, args.output, progress, args.right, args.stereo), sep="\n")
 
 
 def check(args: Namespace, progress: Progress) -> None:

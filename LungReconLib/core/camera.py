@@ -1,6 +1,6 @@
 """The scope's optics and pose. Cameras look along z, with x right, y down and pixel centres on integers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,14 +21,17 @@ class Scope:
     rim: Array | None = None  # the field's centre and radius across, when calibrated; all 0 if it filled the picture
     guessed: bool = False  # its focal length and distortion were not measured
     angle: float | None = None  # degrees that the line of sight tips down from the shaft, if that is known
+    right: "RightEye | None" = None  # of a stereo scope, whose left eye the rest describes
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Scope":
         arrays: dict[str, Any] = {name: np.array(value) for name, value in content.items() if isinstance(value, list)}
+        arrays["right"] = content.get("right") and RightEye.from_json(content["right"])
         return cls(**content | arrays)
 
     def to_json(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        content = {name: np.asarray(value).tolist() for name, value in vars(self).items() if name != "right"}
+        return content | ({"right": self.right.to_json()} if self.right else {})
 
     def resized(self, width: int, height: int) -> "Scope":
         """The same rays on another grid of pixels."""
@@ -37,7 +40,8 @@ class Scope:
         rim = self.rim
         if rim is not None and rim[2]:
             rim = np.append(scale[:2] @ [*rim[:2], 1], x * rim[2])
-        return Scope(width, height, scale @ self.matrix, self.distortion, rim, self.guessed, self.angle)
+        right = self.right and replace(self.right, lens=self.right.lens.resized(width, height))
+        return replace(self, width=width, height=height, matrix=scale @ self.matrix, rim=rim, right=right)
 
     def back_projected(self, pixels: Array, depth: Array | float) -> Array:
         """Points in the camera's frame, for pixels (..., 2) of an undistorted picture."""
@@ -47,6 +51,29 @@ class Scope:
     def pixels(self) -> Array:
         """Every pixel's (x, y), of shape (height, width, 2)."""
         return np.stack(np.meshgrid(np.arange(float(self.width)), np.arange(float(self.height))), axis=-1)
+
+
+@dataclass(frozen=True)
+class RightEye:
+    lens: Scope
+    from_left: Array  # 4×4, between the cameras' frames, in mm
+    drift_rad: float = 0.0  # by how much the eyes were found to have turned against each other since calibration
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "RightEye":
+        return cls(Scope.from_json(content["lens"]), np.array(content["from_left"]), content["drift_rad"])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"lens": self.lens.to_json(), "from_left": self.from_left.tolist(), "drift_rad": self.drift_rad}
+
+    @property
+    def position(self) -> Array:
+        """In the left camera's frame."""
+        return positions_of(self.from_left)
+
+    @property
+    def baseline_mm(self) -> float:
+        return float(np.linalg.norm(self.position))
 
 
 Optics = Scope | float  # a calibration, or a field of view in degrees

@@ -25,6 +25,7 @@ class FitConfig:
     depth_gain_sigma: float = 0.15
     depth_offset_sigma: float = 0.2  # of the lung against the wall
     depth_wave_sigma: float = 0.13
+    stereo_flaws: float = 0.1  # the share of those that a measured depth still has
     other_tissue_cost: float = 10.0  # where lung is drawn and wall is seen, or the other way round
     past_ribs_mm: float = 3.0  # that the lung may go for nothing
     rib_stiffness_per_mm: float = 0.2
@@ -106,12 +107,23 @@ class VideoConfig:
 
 
 @dataclass(frozen=True)
+class StereoConfig:
+    offset_sigma_rad: float = 0.0025  # of all disparities alike. Any drift that is found adds to it
+    least_measured: float = 0.25  # of the tissue, or the pair counts as one picture
+    least_lead: float = 8.0  # of a still. Operations 01 to 04
+    most_cost: float = 110.0
+    usual_cost_per_rad: float = 8.0
+    most_scale_error: float = 0.08  # against the ribs
+
+
+@dataclass(frozen=True)
 class Config:
     fit: FitConfig = FitConfig()
     search: SearchConfig = SearchConfig()
     uncertainty: UncertaintyConfig = UncertaintyConfig()
     rejection: RejectionConfig = RejectionConfig()
     video: VideoConfig = VideoConfig()
+    stereo: StereoConfig = StereoConfig()
 
     @classmethod
     def from_json(cls, content: dict[str, dict[str, Any]]) -> "Config":

@@ -1,7 +1,7 @@
 """What one frame says about the lung and the camera. Everything shown or exported derives from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,16 @@ class Estimate:
     world_to_camera: Array
     by_hand: bool = False
     uncertainty: Uncertainty | None = None  # the published method has none, nor has anything moved by hand
+
+    def seen_from(self, to_camera: Array) -> "Estimate":
+        """By another camera, such as the other eye. `to_camera` is rigid, from this one's frame to that one's."""
+        uncertainty, turn = self.uncertainty, to_camera[:3, :3]
+        if uncertainty:
+            change = np.eye(len(uncertainty.covariance))
+            change[:3, :3] = change[3:6, 3:6] = turn
+            change[3:6, :3] = np.cross(to_camera[:3, 3], turn.T).T
+            uncertainty = replace(uncertainty, covariance=change @ uncertainty.covariance @ change.T)
+        return replace(self, world_to_camera=to_camera @ self.world_to_camera, uncertainty=uncertainty)
 
 
 @dataclass(frozen=True)
@@ -87,5 +97,6 @@ def frame_record(
         record |= {
             "calibrated_on": result.uncertainty.calibrated_on,
             "patient_checked": result.uncertainty.surveyed,
+            "stereo": result.uncertainty.stereo,
         } | ({"advice": result.uncertainty.advice} if wide else {})
     return record

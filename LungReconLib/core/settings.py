@@ -9,6 +9,7 @@ from LungReconLib.core.errors import InputError
 METHODS = ("fit", "paper")
 RANGES = ("wide", "narrow")
 TRANSLATIONS = ("vae", "canny")
+LAYOUTS = ("side-by-side", "top-bottom")  # of both eyes in one picture, the left one first
 MOST_VIEWS = 6
 SPACES = range(3, 10)  # between the ribs, in which there may be a port
 LINES = {"anterior axillary": 32.0, "mid-axillary": 0.0, "posterior axillary": -32.0}  # degrees to the front

@@ -16,6 +16,7 @@ class Uncertainty:
     detail_mm: float  # what no mode can show, in each direction
     advice: str  # how to get a surer frame
     surveyed: bool = False  # it is of a tissue map, which was also compared with a rival chest
+    stereo: bool = False  # both eyes have measured depth
 
     @property
     def calibrated_on(self) -> str:

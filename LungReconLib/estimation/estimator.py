@@ -17,12 +17,14 @@ from LungReconLib.core.uncertainty import Uncertainty
 from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation import rejection
-from LungReconLib.estimation.evidence import Evidence, evidence_from
-from LungReconLib.estimation.fit import Fit, Hypothesis, pose_with_jacobian, twists_of
+from LungReconLib.estimation.evidence import Evidence, evidence_from, with_stereo
+from LungReconLib.estimation.fit import Fit, Hypothesis, OtherEye, pose_with_jacobian, twists_of
 from LungReconLib.estimation.initial_estimate import Cloud, proposals_for
 from LungReconLib.estimation.landmarks import LandmarkResiduals
 from LungReconLib.estimation.search import FROM_RESTART, Effort, finished, lead_of, merged, search
 from LungReconLib.networks.prediction import Predictor, shipped_predictor
+from LungReconLib.perception.rectification import Rectified
+from LungReconLib.perception.stereo_depth import StereoDepth
 from LungReconLib.planning.ports import SearchSpace
 from LungReconLib.scope.canvas import Picture, on_canvas
 from LungReconLib.scope.optics import rivals_of
@@ -54,6 +56,7 @@ class Observed:
 
     picture: Picture
     evidence: Evidence
+    right: OtherEye | None = None
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,17 @@ class FitEstimator:
         return f"On {frames} simulated frames from known ports, points in view were {error_mm:.0f} mm off on average."
 
     def estimate(
-        self, frame: Array, mask: Array | None, scope: Scope, landmarks: Sequence[Landmark] = ()
+        self,
+        frame: Array,
+        mask: Array | None,
+        scope: Scope,
+        landmarks: Sequence[Landmark] = (),
+        pair: Rectified | None = None,
     ) -> Estimate | Refusal:
         frame, mask, scope, landmarks = at_working_size(frame, mask, scope, landmarks)
         if isinstance(observed := self.observe(on_canvas(frame, mask, scope)), Refusal):
             return observed
+        observed = self.in_stereo(observed, pair) if pair else observed
 
         def term(scope: Scope) -> LandmarkResiduals | None:
             return LandmarkResiduals.of(landmarks, self.collapse, scope) if landmarks else None
@@ -109,6 +118,22 @@ class FitEstimator:
         prediction = self.predictor.predict(picture, propagated)
         return Observed(picture, evidence_from(picture, prediction, list(self.collapse.parts)))
 
+    def in_stereo(self, observed: Observed, pair: Rectified) -> Observed:
+        picture, lens = pair.right_picture, pair.eye.lens
+
+        def right() -> Evidence | None:
+            seen = self.observe(on_canvas(picture, None, lens.resized(*picture.shape[1::-1])))
+            usable = isinstance(seen, Observed) and not rejection.evidence_fault(
+                seen.picture, seen.evidence, self.config.rejection
+            )
+            return seen.evidence if usable and isinstance(seen, Observed) else None
+
+        evidence = with_stereo(observed.evidence, StereoDepth.of(pair, self.config.stereo))
+        # A mask is better than what the network makes of the other eye.
+        return Observed(
+            observed.picture, evidence, OtherEye(pair.eye.from_left, right) if observed.picture.mask is None else None
+        )
+
     def fitted(
         self,
         observed: Observed,
@@ -121,17 +146,18 @@ class FitEstimator:
         picture, evidence, thorax, config = observed.picture, observed.evidence, self.thorax, self.config
         if reason := rejection.evidence_fault(picture, evidence, config.rejection):
             return Refusal(reason)
+        stereo = bool(evidence.offset_sigma)
         with one_thread():
-            fit = Fit(thorax, evidence, config.fit, landmarks)
+            fit = Fit(thorax, evidence, config.fit, landmarks, observed.right)
             found = self._searched(fit, evidence, effort)
-            if effort.proposals and lead_of(found) >= self._least_lead(found[0]) > config.rejection.least_lead:
+            if effort.proposals and lead_of(found) >= self._least_lead(found[0], stereo) > config.rejection.least_lead:
                 found = sorted(found + self._searched(fit, evidence, _WIDER), key=lambda x: x.score)
             best, covariance = finished(merged(fit, self.space, found, config.fit.temperature))
             swings = [_swing(fit, lens, best) for lens in lenses]
         off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
         if reason := off or rejection.fit_fault(best, config.rejection):
             return Refusal(reason)
-        if effort.proposals and lead_of(found) < self._least_lead(found[0]):
+        if effort.proposals and lead_of(found) < self._least_lead(found[0], stereo):
             return Refusal(rejection.AMBIGUOUS)
         scale = (
             widening
@@ -145,17 +171,19 @@ class FitEstimator:
         spread = change @ (scale * covariance + sum(np.outer(x, x) for x in swings)) @ change.T
         weights = best.unknowns[6 : 6 + thorax.unknowns]
         advice = rejection.advice_for(picture, evidence, thorax, weights, pose)
-        uncertainty = Uncertainty(spread, config.uncertainty.detail_mm * scale**0.5, advice)
+        uncertainty = Uncertainty(spread, config.uncertainty.detail_mm * scale**0.5, advice, stereo=stereo)
         return Estimate(np.append(1.0, weights[: thorax.components]), pose, uncertainty=uncertainty)
 
     def _searched(self, fit: Fit, evidence: Evidence, effort: Effort) -> list[Hypothesis]:
         proposals = proposals_for(Cloud.of(evidence), self.panoramas, self.space, effort.proposals, effort.planned)
         return finished(search(fit, self.space, [(x.pose, x.weights) for x in proposals], effort, self.config.fit))
 
-    def _least_lead(self, best: Hypothesis) -> float:
+    def _least_lead(self, best: Hypothesis, stereo: bool) -> float:
         config, port = self.config.rejection, self.space.port_for(best.pose)
         if any(port is x for x in self.space.planned):
             return config.least_lead
+        if stereo:
+            return self.config.stereo.least_lead
         near = any(port.view.position is x.view.position for x in self.space.planned)
         return config.least_strayed_lead if near else config.least_unplanned_lead
 

@@ -1,7 +1,7 @@
 """What a picture shows, in the form that the fit compares with: edges, regions and depth."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -11,11 +11,13 @@ from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, unit
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.networks.prediction import Prediction
+from LungReconLib.perception.stereo_depth import StereoDepth
 from LungReconLib.scope.canvas import GRID, Picture, fissures_of, on_grid
 
 # Sets of labels, as bits.
 WALL_BIT = 1 << WALL
 ANY_LOBE = sum(1 << label for label in LOBE_LABELS.values())
+_UNMEASURED = 0.15  # the error of a depth, as a share of it
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Evidence:
     rim: Edges  # of what is shown, where it crosses the lung
     lobes_known: bool
     unfamiliar: float  # the probability that the tissue is not a wide view of a chest
+    # If stereo has measured the depth, which is then in mm: the error that all inverse depths share, in 1/mm.
+    offset_sigma: float | None = None
 
 
 def evidence_from(picture: Picture, prediction: Prediction, lobes: Sequence[str]) -> Evidence:
@@ -79,6 +83,20 @@ def evidence_from(picture: Picture, prediction: Prediction, lobes: Sequence[str]
         float(prediction.unfamiliar[shown].sum() / (shown.sum() + 1)),
     )
     return Evidence(grid, shown, clear, lung, fissure, labels, *depth, edges, rim, lobes_known, unfamiliar)
+
+
+def with_stereo(evidence: Evidence, depth: StereoDepth) -> Evidence:
+    """As it was, if too little is measured. Elsewhere the network's depth stays, at the measured size and in doubt."""
+    inverses, sigmas = depth.inverse_depths(evidence.grid.back_projected(evidence.grid.pixels(), 1.0))
+    measured = evidence.shown & (sigmas < _UNMEASURED * inverses)
+    if measured.sum() <= depth.config.least_measured * evidence.shown.sum():
+        return evidence
+    log_depth = -np.log(inverses)
+    guessed = evidence.log_depth + np.median((log_depth - evidence.log_depth)[measured])
+    log_depth, spread = np.where(
+        measured, [log_depth, sigmas / inverses], [guessed, 0 * guessed + 2 * _UNMEASURED]
+    ).astype(np.float32)
+    return replace(evidence, log_depth=log_depth, spread=spread, offset_sigma=depth.offset_sigma)
 
 
 def joined_edges(first: Edges, second: Edges) -> Edges:

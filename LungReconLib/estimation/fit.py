@@ -1,7 +1,9 @@
 """Render and compare: Gauss-Newton steps on the camera, the lung and the wall, against one picture's evidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -13,7 +15,7 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.landmarks import LandmarkResiduals
-from LungReconLib.estimation.residuals import MARGIN, DepthResiduals, Drawn, EdgeResiduals, chest_residuals
+from LungReconLib.estimation.residuals import MARGIN, DepthResiduals, Drawn, EdgeResiduals, Residuals, chest_residuals
 from LungReconLib.planning.ports import Port
 from LungReconLib.rendering.raster import rasterize
 
@@ -67,11 +69,23 @@ def stepped(
     return Hypothesis(port, unknowns - step, cost + unknowns[6:] @ unknowns[6:] / 2, information, *misfits)
 
 
+class OtherEye(NamedTuple):
+    """The right eye's edges, which take the network's time, and so are found only if they are asked for."""
+
+    from_left: Array
+    evidence: Callable[[], Evidence | None]
+
+
 class Fit:
     def __init__(
-        self, thorax: Thorax, evidence: Evidence, config: FitConfig, landmarks: LandmarkResiduals | None = None
+        self,
+        thorax: Thorax,
+        evidence: Evidence,
+        config: FitConfig,
+        landmarks: LandmarkResiduals | None = None,
+        right: OtherEye | None = None,
     ) -> None:
-        self.config, self.landmarks = config, landmarks
+        self.config, self.landmarks, self._right = config, landmarks, right
         self.thorax, self.edges, self.depth = thorax, EdgeResiduals(evidence, config), DepthResiduals(evidence, config)
         self.size = 6 + thorax.unknowns + self.depth.flaws.shape[1]
         grid, matrix = evidence.grid, evidence.grid.matrix.copy()
@@ -83,11 +97,26 @@ class Fit:
         raster = rasterize(mesh, pose, self._pinholes[scale], self.thorax.backdrop)
         return Drawn(self.thorax, mesh, pose, jacobian, raster, self._pinholes[scale], scale, size)
 
+    @cached_property
+    def _right_fit(self) -> "Fit | None":
+        evidence = self._right and self._right.evidence()
+        return Fit(self.thorax, evidence, self.config) if evidence else None
+
+    def edge_residuals(self, drawn: Drawn, noise_scale: float) -> Residuals:
+        """The last steps, at full resolution, take both eyes. They err much alike, so together they count as one."""
+        left = self.edges(drawn, noise_scale)
+        if drawn.scale == 1 or not (self._right and (other := self._right_fit)):
+            return left
+        poses = self._right.from_left @ drawn.pose, self._right.from_left @ drawn.pose_jacobian
+        right = other.edges(other.drawn(drawn.mesh, *poses, drawn.scale, drawn.unknowns), noise_scale)
+        rows, residuals = (np.concatenate(x) * 0.5**0.5 for x in zip(left[:2], right[:2]))
+        return Residuals(rows, residuals, (left.cost + right.cost) / 2, left.misfit)
+
     def step(self, port: Port, unknowns: Array, noise_scale: float, scale: int = 1) -> Hypothesis:
         """The noise scale widens every tolerance, for a start that is still far off."""
         mesh = self.thorax.shaped(unknowns[6 : 6 + self.thorax.unknowns])
         drawn = self.drawn(mesh, *pose_with_jacobian(port, unknowns), scale, self.size)
-        edges, depth = self.edges(drawn, noise_scale), self.depth(drawn, unknowns, noise_scale)
+        edges, depth = self.edge_residuals(drawn, noise_scale), self.depth(drawn, unknowns, noise_scale)
         terms = [
             edges,
             depth,

@@ -15,6 +15,7 @@ from LungReconLib.planning.ports import SearchSpace, apart
 from LungReconLib.simulation.panoramas import LOG_DISTANCE_STEP, Panoramas, cells_of
 
 _RAYS, _TURNS, _LIKELY_TURNS, _PLANNED_TURNS = 110, 6000, 700, 150
+_SIZE_SIGMA = 0.12  # of the log: no panorama is from quite the right place
 _DEPTH_SIGMA, _OTHER_TISSUE, _FISSURE = 0.13, 14.0, 6.0  # the costs are of about as many nats as a fit's
 
 
@@ -25,12 +26,13 @@ class Cloud:
     points: Array
     lung: Array
     fissure: Array
+    metric: bool = False  # its size is known too
 
     @classmethod
     def of(cls, evidence: Evidence) -> "Cloud":
         y, x = (3 * i + 1 for i in np.nonzero(evidence.clear[1::3, 1::3]))
         points = evidence.grid.back_projected(np.column_stack([x, y]).astype(float), np.exp(evidence.log_depth[y, x]))
-        return cls(points, evidence.lung[y, x], cv2.dilate(evidence.fissure, None)[y, x])
+        return cls(points, evidence.lung[y, x], cv2.dilate(evidence.fissure, None)[y, x], bool(evidence.offset_sigma))
 
     def thinned(self) -> "Cloud":
         """Evenly over the directions."""
@@ -39,7 +41,7 @@ class Cloud:
         for _ in range(min(_RAYS, len(directions)) - 1):
             chosen.append(int(nearness.argmin()))
             nearness = np.maximum(nearness, directions @ directions[chosen[-1]])
-        return Cloud(self.points[chosen], self.lung[chosen], self.fissure[chosen])
+        return Cloud(self.points[chosen], self.lung[chosen], self.fissure[chosen], self.metric)
 
 
 class Proposal(NamedTuple):
@@ -84,6 +86,8 @@ def _best(
     )
     cells = cells_of(unit(cloud.points) @ turns)
     costs, sizes = _costs(cells, seen, panoramas.lung, panoramas.fissure, panoramas.log_distance)
+    if cloud.metric:
+        costs += ((sizes - log_distances.mean()) * (LOG_DISTANCE_STEP / _SIZE_SIGMA)) ** 2 / 2
     costs = (costs + extra).ravel()
     best = np.argpartition(costs, most := min(150 * count, len(costs) - 1))[:most]
     turn, place = np.divmod(best := best[np.argsort(costs[best])], len(panoramas.positions))
@@ -92,7 +96,7 @@ def _best(
     while free.any() and len(found) < count:
         n = int(free.argmax())
         mm = np.exp((sizes[turn[n], place[n]] - log_distances.mean()) * LOG_DISTANCE_STEP)
-        found.append(Proposal(poses[n], panoramas.weights[place[n]].astype(float), float(mm)))
+        found.append(Proposal(poses[n], panoramas.weights[place[n]].astype(float), 1.0 if cloud.metric else float(mm)))
         free &= apart(poses, poses[n]) > spacing
     return found
 

@@ -1,7 +1,7 @@
 """Fitting the thorax to a tissue map: to its keyframes' edges, and to its points on the lung and on the wall.
 
 Tracking has fixed the cameras to each other and to the points, so they are one rigid rig. Its unknowns are those of
-one picture, for its mean camera, and then its size, which the ribs give.
+one picture, for its mean camera, and then its size, which the ribs or stereo give.
 """
 
 from collections.abc import Mapping
@@ -22,6 +22,7 @@ from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import TWISTS, Fit, Hypothesis, pose_with_jacobian, stepped, twists_of
 from LungReconLib.estimation.initial_estimate import Cloud
 from LungReconLib.estimation.residuals import MARGIN, Drawn, Residuals, chest_residuals, robust
+from LungReconLib.perception.stereo_depth import BASELINE_SIGMA
 from LungReconLib.planning.ports import Port
 from LungReconLib.tracking.bundle import Sightings
 from LungReconLib.tracking.tissue_map import TissueMap
@@ -96,7 +97,7 @@ class MultiViewFit:
     ) -> None:
         """A copy of the map as it is now."""
         self.thorax, self.keyframes, self._mm = thorax, list(keyframes.values()), tissue.mm
-        self._known = known
+        self._known, self._size_sigma = known, tissue.size_sigma and float(np.hypot(tissue.size_sigma, BASELINE_SIGMA))
         self.size, self.config = 7 + thorax.unknowns, config
         views = [tissue.keyframes[index] for index in keyframes]
         poses = np.array([view.pose for view in views])
@@ -131,8 +132,8 @@ class MultiViewFit:
         )
         self._pivot = pivot_of(cameras, shifts, scope_angle, config.pivot_wander_mm / self._mm)
         clouds = [_in_map(x.evidence, view, tissue) for x, view in zip(self.keyframes, views)]
-        self.cloud = Cloud(*map(np.concatenate, zip(*(vars(x).values() for x in clouds))))
-        self.cloud = replace(self.cloud, points=transformed(self._middle, self.cloud.points))
+        places, lung, fissure = map(np.concatenate, zip(*((x.points, x.lung, x.fissure) for x in clouds)))
+        self.cloud = Cloud(transformed(self._middle, places), lung, fissure, bool(self._size_sigma))
 
     def in_chest(self, thorax: Thorax) -> "MultiViewFit":
         """The same evidence against another. Landmarks and a known shape are of this one, and stay behind."""
@@ -181,7 +182,7 @@ class MultiViewFit:
             relative, fit = in_mm(relative, mm), keyframe.fit
             drawn = fit.drawn(mesh, relative @ middle, TWISTS @ relative @ middle, scale, size)
             edges, surface = (
-                fit.edges(drawn, noise_scale),
+                fit.edge_residuals(drawn, noise_scale),
                 _point_residuals(drawn, points, mm, noise_scale * mm / self._mm, self.config),
             )
             terms = [(edges, self._worth), (surface, 1.0)]
@@ -195,6 +196,7 @@ class MultiViewFit:
             cost, far = cost + sum(term.cost * worth for term, worth in terms), far + surface.misfit
             lost.append(edges.misfit)
         priors = [self._pivot_residuals(middle, jacobian, mm), *([self._known(unknowns)] if self._known else [])]
+        priors += [self._size_residuals(mm, self._size_sigma)] if self._size_sigma else []
         rows = np.concatenate([*all_rows, *(x.rows for x in priors)])
         residuals, cost = (
             np.concatenate([*all_residuals, *(x.residuals for x in priors)]),
@@ -202,6 +204,13 @@ class MultiViewFit:
         )
         misfits = float(np.median(lost)), far / max(self.points, 1)
         return stepped(port, unknowns, rows.T @ rows, residuals @ rows, cost, misfits)
+
+    def _size_residuals(self, mm: float, sigma: float) -> Residuals:
+        """Stereo has measured the size. The ribs can still overrule it, which then shows a wrong calibration."""
+        (root,), (cost,) = robust(np.array([miss := np.log(mm) / sigma]), np.ones(1))
+        return Residuals(
+            np.eye(1, self.size, self.size - 1) * root * _SIZE_SPREAD / sigma, np.array([root * miss]), cost
+        )
 
     def _pivot_residuals(self, middle: Array, jacobian: Array, mm: float) -> Residuals:
         """The shaft turns about a point in the chest wall."""

@@ -39,6 +39,7 @@ class Solution:
     detail_mm: float
     advice: str
     surveyed: bool  # or only one picture has placed it
+    stereo: bool = False
 
     def estimate(self, in_map: Array) -> Estimate:
         """For a camera in the map."""
@@ -46,7 +47,9 @@ class Solution:
         change = np.eye(6 + count, 7 + count, 1)
         change[:6] = 0
         change[:6, :6], change[3:6, 6] = twists_of(camera, camera @ TWISTS), camera[:3, 3]
-        uncertainty = Uncertainty(change @ self.covariance @ change.T, self.detail_mm, self.advice, self.surveyed)
+        uncertainty = Uncertainty(
+            change @ self.covariance @ change.T, self.detail_mm, self.advice, self.surveyed, self.stereo
+        )
         return Estimate(
             np.append(1.0, self.placement.weights[:count]), self.placement.pose_of(in_map), False, uncertainty
         )
@@ -69,6 +72,7 @@ class Solution:
             float(mixed(self.detail_mm, other.detail_mm)),
             other.advice,
             other.surveyed,
+            other.stereo,
         )
 
 
@@ -159,7 +163,12 @@ class Solver:
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
         change = fit.change(best)
         self.latest = Solution(
-            fit.placement(best), scale * change @ covariance @ change.T, config.uncertainty.detail_mm, advice, True
+            fit.placement(best),
+            scale * change @ covariance @ change.T,
+            config.uncertainty.detail_mm,
+            advice,
+            True,
+            fit.cloud.metric,
         )
         return self.latest
 
@@ -183,6 +192,11 @@ class Solver:
             return rejection.OTHER_SIDE
         if self._lead < config.least_lead:
             return f"the survey does not yet tell where the scope is: {advice}"
+        if (
+            fit.cloud.metric
+            and abs(np.log(mm := fit.placement(best).mm)) > self._estimator.config.stereo.most_scale_error
+        ):
+            return rejection.wrong_scale(mm)
         if self._mirror_lead < config.least_mirror_lead or _other_ribs(best, fit.thorax) > config.most_other_ribs:
             return f"{rejection.OTHER_PATIENT}, or {advice}"
         if not (best.lost_outline <= config.most_lost_outline and best.other_tissue <= config.most_far_points):

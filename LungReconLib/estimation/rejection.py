@@ -30,6 +30,11 @@ def wrong_focal(ratio: float) -> str:
     return f"the calibration's focal length is about {abs(1 / ratio - 1):.0%} too {way} for this video: calibrate again"
 
 
+def wrong_scale(ratio: float) -> str:
+    way = "smaller" if ratio > 1 else "larger"
+    return f"stereo makes the chest {abs(1 / ratio - 1):.0%} {way} than the CT's: check the patient, or calibrate again"
+
+
 def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str | None:
     """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
     colour, field = (cv2.resize(x.view(np.uint8), _GLANCE, interpolation=cv2.INTER_NEAREST) for x in (colour, field))

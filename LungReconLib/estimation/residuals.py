@@ -17,6 +17,7 @@ from LungReconLib.core.mesh import Mesh
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.comparison import add_gradients, drawn_edges, nearest_edges, smooth_normals
 from LungReconLib.estimation.evidence import WALL_BIT, Evidence, joined_edges
+from LungReconLib.perception.stereo_depth import BASELINE_SIGMA
 from LungReconLib.rendering.raster import Raster
 
 MARGIN = 16  # pixels of the grid that are drawn beyond the field, so that an edge just outside can be pulled in
@@ -123,14 +124,14 @@ class DepthResiduals:
     """
 
     def __init__(self, evidence: Evidence, config: FitConfig) -> None:
-        grid, step, self.config = evidence.grid, 3, config
+        grid, step, self.config, stereo = evidence.grid, 3, config, evidence.offset_sigma
         even = cv2.morphologyEx(evidence.labels & WALL_BIT, cv2.MORPH_GRADIENT, None) == 0
         even &= evidence.shown & (cv2.dilate(evidence.fissure, None) < 0.3)
         y, x = (step * i + 1 for i in np.nonzero(even[1::step, 1::step]))
         self.pixels, self.labels = np.column_stack([x, y]) + MARGIN, evidence.labels[y, x]
         self.rays = grid.back_projected(np.column_stack([x, y]).astype(float), 1.0)
         jumps = cv2.morphologyEx(evidence.log_depth, cv2.MORPH_GRADIENT, None)[y, x]
-        self.noise = np.hypot(config.depth_sigma, 0.3 * np.hypot(evidence.spread[y, x], jumps))
+        self.noise = np.hypot(config.depth_sigma, np.hypot(evidence.spread[y, x] * (1 if stereo else 0.3), 0.3 * jumps))
         lung = self.labels != WALL_BIT
         self.counts = step**2 / grid.matrix.diagonal().prod() / np.where(lung, config.lung_area_sr, config.wall_area_sr)
         relative = evidence.log_depth[y, x] - evidence.log_depth[evidence.shown].mean()
@@ -140,6 +141,9 @@ class DepthResiduals:
         overall = [np.full(len(x), 2.0), config.depth_gain_sigma * relative, config.depth_offset_sigma * (lung - 0.5)]
         self.flaws = np.column_stack([*overall, waves * lung[:, None], waves * ~lung[:, None]])
         self.log_depths = relative + np.log(80)
+        if stereo:  # its flaws are those of the calibration: of the baseline, and of all disparities alike
+            self.log_depths, self.flaws = evidence.log_depth[y, x], config.stereo_flaws * self.flaws
+            self.flaws[:, 0], self.flaws[:, 1] = BASELINE_SIGMA, stereo * np.exp(self.log_depths)
 
     def __call__(self, drawn: Drawn, unknowns: Array, noise_scale: float) -> Residuals:
         raster, count, config = drawn.raster, self.flaws.shape[1], self.config

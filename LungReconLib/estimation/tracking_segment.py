@@ -1,7 +1,7 @@
 """A stretch of video in which the tissue is never lost: one map, and one shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -17,9 +17,12 @@ from LungReconLib.estimation.multi_view import Keyframe
 from LungReconLib.estimation.multi_view_solver import Solution, Solver
 from LungReconLib.networks.prediction import probabilities_of
 from LungReconLib.perception.propagation import MaskPropagator
+from LungReconLib.perception.rectification import QUICK, Rectifier, StereoFault
+from LungReconLib.perception.texture import Texture
 from LungReconLib.scope.canvas import halved
+from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.undistorter import Undistorter
-from LungReconLib.tracking.patches import RADIUS, Texture
+from LungReconLib.tracking.patches import RADIUS
 from LungReconLib.tracking.tissue_map import Ground, TissueMap, Tracked
 
 LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
@@ -38,6 +41,7 @@ class InputFrame:
     picture: Array
     mask: Array | None = None
     landmarks: Sequence[Landmark] = ()
+    right: Array | None = None
 
     @property
     def from_user(self) -> bool:
@@ -55,6 +59,8 @@ class TrackingSegment:
         self.estimator, self.undistorter, self.keyframes = estimator, undistorter, dict[int, Keyframe]()
         self.age, self._tried, self._seconds, self._config = 0, 0, frame.seconds, estimator.config.video
         self._propagator: MaskPropagator | None = None
+        self._rectifier: Rectifier | None = None
+        self.scope = undistorter.scope  # with the right eye as the latest keyframe has corrected it
         if undistorter.canvas is None:
             raise Lost(rejection.DARK)
         self._texture = self._textured(frame)
@@ -69,9 +75,9 @@ class TrackingSegment:
 
     @property
     def has_depth(self) -> bool:
-        """Whether the scope has moved enough to give it."""
+        """Whether stereo gives it, or the scope has moved enough to."""
         return (
-            len(self.keyframes) > 1
+            len(self.keyframes) > (0 if self.tissue.size_sigma else 1)
             and int((self.tissue.settled & self.tissue.used).sum()) >= self._config.least_settled_points
         )
 
@@ -114,7 +120,7 @@ class TrackingSegment:
             self._add_keyframe(frame, self._observe(frame))
         if frame.index not in self.keyframes:
             return Refusal(self.fault or LOST)
-        if self.undistorter.scope.guessed:
+        if self.undistorter.scope.guessed and not self._latest.evidence.offset_sigma:
             found = self.estimator.estimate(frame.picture, frame.mask, self.undistorter.scope, frame.landmarks)
         else:
             found = self.estimator.fitted(self._latest, self.keyframes[frame.index].fit.landmarks)
@@ -139,14 +145,31 @@ class TrackingSegment:
             self._propagator = MaskPropagator(
                 colour, cv2.resize(probabilities_of(observed.picture.mask), colour.shape[1::-1])
             )
-        return observed
+        return observed if frame.right is None else self._in_stereo(observed, frame.picture, frame.right)
+
+    def _in_stereo(self, observed: Observed, left: Array, right: Array) -> Observed:
+        """A pair that does not match, as under a smear, counts as one picture."""
+        scope, clear = self.undistorter.scope, self.undistorter.clear
+        self._rectifier = self._rectifier or Rectifier(scope, clear, clear_part(right), QUICK)
+        try:
+            pair = self._rectifier.rectified(left, right)
+        except StereoFault:
+            return observed
+        self.scope = pair.scope
+        return self.estimator.in_stereo(observed, pair)
 
     def _add_keyframe(self, frame: InputFrame, observed: Observed) -> None:
         evidence, estimator, undistorter = observed.evidence, self.estimator, self.undistorter
         self.fault = rejection.evidence_fault(observed.picture, evidence, estimator.config.rejection)
         if not self.fault:
             marks = frame.landmarks and LandmarkResiduals.of(frame.landmarks, estimator.collapse, undistorter.scope)
-            fit = Fit(estimator.thorax, evidence, estimator.config.fit, marks or None)
+            fit = Fit(
+                estimator.thorax,
+                evidence,
+                estimator.config.fit,
+                marks or None,
+                observed.right if estimator.predictor.mirroring else None,
+            )
             self.keyframes[frame.index] = Keyframe(fit, evidence, frame.from_user)
 
         def region(chances: Array) -> Array:
@@ -155,6 +178,11 @@ class TrackingSegment:
 
         depth = undistorter.from_canvas(evidence.log_depth, evidence.grid)
         ground = Ground(region(evidence.lung * (evidence.fissure < 0.2)), region(1 - evidence.lung), depth)
+        if evidence.offset_sigma:
+            spread = cv2.dilate(evidence.spread, None)  # between the grid's pixels, a depth is as poor as the worst
+            ground = replace(
+                ground, spread=undistorter.from_canvas(spread, evidence.grid), offset_sigma=evidence.offset_sigma
+            )
         # Close-ups must not push out the keyframes that show the lung's edge.
         worth = {index: 100.0 if x.from_user else 3.0 for index, x in self.keyframes.items()}
         self.tissue.add_keyframe(frame.index, ground, worth)

@@ -14,10 +14,12 @@ from LungReconLib.estimation.estimator import FitEstimator, one_thread
 from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.multi_view_solver import AGAIN, LIVE, LIVE_AGAIN, LOOK_AROUND, THOROUGH, Solution
 from LungReconLib.estimation.search import Steps, finished
+from LungReconLib.estimation.stereo import usable
 from LungReconLib.estimation.tracking_segment import LOST, MOVED, InputFrame, Lost, TrackingSegment
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.frozen import FrozenPicture
 from LungReconLib.scope.optics import FieldChanged, anchored
+from LungReconLib.scope.stereo import Eyes, stereo_scope
 from LungReconLib.scope.undistorter import Undistorter
 from LungReconLib.tracking.bundle import Sightings
 
@@ -37,9 +39,11 @@ class Located:
 
     solution: Solution
     in_map: Array
+    to_left: Array | None = None  # if that camera is the right eye's
 
     def estimate(self) -> Estimate:
-        return self.solution.estimate(self.in_map)
+        estimate = self.solution.estimate(self.in_map)
+        return estimate if self.to_left is None else estimate.seen_from(self.to_left)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,16 @@ class _Segments:
         self.reason, self._count, self._wait = LOST, 0, 0
         self._sought: TrackingSegment | None = None
         self._handled, self._frozen = False, FrozenPicture()
+
+    def usable(self, frame: InputFrame) -> tuple[InputFrame, Array | None]:
+        """With a blinded eye, it is the other alone. If that is the right one, the way to the left comes too."""
+        if frame.right is None:
+            return frame, None
+        scope = stereo_scope(self.optics).resized(*frame.picture.shape[1::-1])
+        picture, right, to_left = usable(Eyes(frame.picture, frame.right), scope, self.estimator.config.rejection)
+        if to_left is None:
+            return replace(frame, right=right), None
+        return InputFrame(frame.index, frame.seconds, picture), to_left
 
     def follow(self, frame: InputFrame) -> TrackingSegment | None:
         self._count, self._wait = self._count + 1, self._wait - 1
@@ -108,7 +122,7 @@ class _Segments:
 
     @property
     def scope(self) -> Scope | None:
-        return self.undistorter.scope if self.undistorter else None
+        return self.current.scope if self.current else self.undistorter.scope if self.undistorter else None
 
 
 class LiveEstimator:
@@ -129,6 +143,7 @@ class LiveEstimator:
 
     def follow(self, frame: InputFrame) -> TrackedFrame:
         segments = self._segments
+        frame, to_left = segments.usable(frame)
         if frame.mask is not None and (picture := example_on_canvas(frame.picture, frame.mask)):
             estimator = fine_tuned(segments.estimator, [picture])
             if estimator is not segments.estimator:
@@ -154,7 +169,7 @@ class LiveEstimator:
             self._shown = self._shown.towards(self._latest, _EASING)
         elif self._shown is None or segment.age >= self._shown_at + self._held:
             self._shown, self._shown_at = self._latest, segment.age
-        return TrackedFrame(frame.index, segments.scope, Located(self._shown, segment.tissue.now.pose))
+        return TrackedFrame(frame.index, segments.scope, Located(self._shown, segment.tissue.now.pose, to_left))
 
     def _solve(self, segment: TrackingSegment, frame: InputFrame) -> None:
         # After a loss, the tissue has to lie still for a moment first.
@@ -186,7 +201,7 @@ def sweep(estimator: FitEstimator, optics: Optics, frames: Iterable[InputFrame])
     """In order, but late: frames are answered in batches, each by all that its map holds by then."""
     segments, waiting = _Segments(estimator, optics), list[_Waiting]()
     singles: dict[TrackingSegment, Solution | Refusal] = {}
-    for frame in frames:
+    for frame, to_left in map(segments.usable, frames):
         with one_thread():
             segment = segments.follow(frame)
         if (
@@ -200,7 +215,7 @@ def sweep(estimator: FitEstimator, optics: Optics, frames: Iterable[InputFrame])
             except Lost as error:
                 singles[segment] = Refusal(str(error))
         found = replace(segment.tissue.now) if segment else Refusal(segments.reason)
-        waiting.append(_Waiting(frame.index, segments.scope, segment, found))
+        waiting.append(_Waiting(frame.index, segments.scope, segment, found, to_left))
         if len(waiting) >= _SWEEP_FRAMES or len({x.segment for x in waiting}) > _SWEEP_MAPS:
             yield from _solved(waiting, singles)
             waiting, singles = [], {x: singles[x] for x in singles if x is segment}
@@ -212,6 +227,7 @@ class _Waiting(NamedTuple):
     scope: Scope | None
     segment: TrackingSegment | None
     found: Sightings | Refusal
+    to_left: Array | None
 
 
 def _solved(waiting: list[_Waiting], singles: dict[TrackingSegment, Solution | Refusal]) -> list[TrackedFrame]:
@@ -232,7 +248,7 @@ def _placed(segment: TrackingSegment) -> Solution | Refusal:
 
 
 def _located(waiting: _Waiting, solutions: dict[TrackingSegment, Solution | Refusal]) -> Located | Refusal:
-    index, _, segment, view = waiting
+    index, _, segment, view, to_left = waiting
     if isinstance(view, Refusal):
         return view
     assert segment
@@ -241,4 +257,6 @@ def _located(waiting: _Waiting, solutions: dict[TrackingSegment, Solution | Refu
     tissue = segment.tissue
     view = view.only(tissue.used[view.points] & (tissue.births[view.points] <= index))
     tissue.locate(view, (8, 2, 1, 1))
-    return Located(solution, view.pose) if np.count_nonzero(~tissue.on_wall[view.points]) >= 6 else Refusal(LOST)
+    return (
+        Located(solution, view.pose, to_left) if np.count_nonzero(~tissue.on_wall[view.points]) >= 6 else Refusal(LOST)
+    )

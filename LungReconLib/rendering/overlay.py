@@ -1,6 +1,7 @@
 """Overlay pictures: the estimated anatomy, drawn over the frame as the scope took it."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from LungReconLib.core.structure import Structure
 from LungReconLib.rendering.captions import legend_of, write_captions, write_label
 from LungReconLib.rendering.layers import painted
 from LungReconLib.scope.field import lit_part
-from LungReconLib.scope.lens import pinhole_pixels, undistorted_scope
+from LungReconLib.scope.lens import LensKey, lens_key, lens_of, pinhole_pixels, undistorted_scope
 
 _DRAWN_WIDTH = 1440  # whatever the frame's size, so that lines are equally bold
 _MOST_LABELS = 12
@@ -65,3 +66,12 @@ class Overlay:
         return (
             (round(x / z), round(y / z)) if 0 < x < z * self.pinhole.width and 0 < y < z * self.pinhole.height else None
         )
+
+
+def overlay_for(scope: Scope) -> Overlay:
+    return _overlay(lens_key(scope))
+
+
+@lru_cache(4)
+def _overlay(key: LensKey) -> Overlay:
+    return Overlay(lens_of(key))

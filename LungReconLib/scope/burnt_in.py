@@ -10,6 +10,7 @@ Box = tuple[float, float, float, float]
 _WORKING_ROWS = 540
 _LETTER_HEIGHTS, _LEAST_LETTERS, _MOST_BLOBS = (6, 45), 4, 1500
 _SHARP, _BAND = 28, 0.08
+_LEAST_BAR = 0.45  # of the picture's width
 _LEAST_PLATE = 12  # pixels each way
 
 
@@ -18,7 +19,7 @@ def burnt_in_boxes(frame: Array) -> Array:
     scale = max(round(len(frame) / _WORKING_ROWS), 1)
     small = cv2.resize(frame, None, fx=1 / scale, fy=1 / scale, interpolation=cv2.INTER_AREA) if scale > 1 else frame
     green = cv2.extractChannel(small, 1)  # in which tissue is dark, and white, yellow and green letters are bright
-    boxes = np.array([*_lines(green), *_logos(small, green)]).reshape(-1, 4)
+    boxes = np.array([*_lines(green), *_logos(small, green), *_status_bars(small)]).reshape(-1, 4)
     return np.rint(boxes * scale).astype(int).clip(0)
 
 
@@ -56,6 +57,19 @@ def _lines(green: Array) -> list[Box]:
         boxes.append(
             (left[line].min() - 2 * margin, top[n] - margin, right[line].max() + 2 * margin, bottom[n] + margin)
         )
+    return boxes
+
+
+def _status_bars(picture: Array) -> list[Box]:
+    """A console's strip along the top or the bottom. It ends in a straight line, as no tissue does."""
+    height, width = picture.shape[:2]
+    boxes: list[Box] = []
+    for way in (1, -1):
+        band = picture[::way, ::4][: height // 6 + 2].astype(np.int16)
+        straight = np.flatnonzero((np.abs(band[2:] - band[:-2]).max(axis=2) > _SHARP / 2).mean(axis=1) > _LEAST_BAR)
+        if len(straight) and np.median(np.abs(np.diff(band[: straight[-1] + 1], axis=1)).max(axis=2)) <= 2:
+            rows = straight[-1] + 6
+            boxes.append((0, 0, width, rows) if way > 0 else (0, height - rows, width, height))
     return boxes
 
 

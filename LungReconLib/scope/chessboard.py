@@ -1,14 +1,15 @@
 """Calibrating the scope from pictures of a chessboard."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from LungReconLib.core.camera import Scope
+from LungReconLib.core.camera import RightEye, Scope
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, affine
+from LungReconLib.scope.calibration import check_right_eye
 from LungReconLib.scope.field import field_of, shrunk
 
 LEAST_VIEWS, _MOST_VIEWS = 4, 40
@@ -48,6 +49,7 @@ class Calibrated:
     coverage: float  # the share of the field that the board has been in
     errors_px: dict[str, float]  # of the views that were used
     dropped: dict[str, str]  # with the reason
+    swapped: bool = False  # the eyes, as they came
 
 
 def sighting(frame: Array, board: Board) -> Sighting | None:
@@ -106,6 +108,57 @@ def calibrated(sightings: Mapping[str, Sighting], board: Board, width: int, heig
         cv2.fillConvexPoly(seen, cv2.convexHull((sightings[name].corners * len(seen) / height).astype(np.int32)), 1)
     scope, coverage = Scope(width, height, matrix, distortion.ravel(), rim), float(seen[field.region()].mean())
     return Calibrated(scope, error, spread, coverage, dict(zip(used, errors.tolist())), dropped)
+
+
+def stereo_calibrated(
+    left: Mapping[str, Sighting], right: Mapping[str, Sighting], board: Board, width: int, height: int
+) -> Calibrated:
+    """Each eye on all of its views, and then both together. The coverage is the lesser of theirs."""
+    eyes = [calibrated(x, board, width, height) for x in (left, right)]
+    used, dropped = (
+        [x for x in eyes[0].errors_px if x in right and x not in eyes[1].dropped],
+        eyes[1].dropped | eyes[0].dropped,
+    )
+    while True:
+        if len(used) < LEAST_VIEWS:
+            raise InputError(
+                f"only {len(used)} views show the whole board well in both eyes. Give at least {LEAST_VIEWS}."
+            )
+        corners = [left[x].corners for x in used], [_in_order(right[x].corners, left[x].corners, board) for x in used]
+        lenses = (x.copy() for eye in eyes for x in (eye.scope.matrix, eye.scope.distortion))
+        error, *found, turn, shift, _, _, _, _, errors = cv2.stereoCalibrateExtended(
+            [board.corners()] * len(used),
+            *corners,
+            *lenses,
+            (width, height),
+            None,
+            None,
+            flags=cv2.CALIB_USE_INTRINSIC_GUESS,
+        )
+        errors = errors.max(axis=1)
+        if errors.max() < max(2.5 * np.median(errors), 0.3):
+            break
+        dropped[used.pop(errors.argmax())] = f"its eyes disagree by {errors.max():.1f} px: the board moved between them"
+    if error > _MOST_ERROR * np.hypot(width, height):
+        raise InputError(
+            f"the eyes disagree by {error:.1f} px. Check that each pair is of one moment, and of one scope."
+        )
+    first, second = (replace(x.scope, matrix=k, distortion=d.ravel()) for x, k, d in zip(eyes, found[::2], found[1::2]))
+    eye = RightEye(second, affine(turn, shift.ravel()))
+    if swapped := bool(eye.position[0] < 0):
+        first, eye = second, RightEye(first, np.linalg.inv(eye.from_left))
+    check_right_eye(eye)
+    spread, coverage = max(x.focal_spread for x in eyes), min(x.coverage for x in eyes)
+    return Calibrated(
+        replace(first, right=eye), error, spread, coverage, dict(zip(used, errors.tolist())), dropped, swapped
+    )
+
+
+def _in_order(corners: Array, other: Array, board: Board) -> Array:
+    """A board looks the same when turned, so the eyes may have counted its corners from different ends."""
+    grid = corners.reshape(board.down, board.across, 2)
+    turns = (np.rot90(grid, n).reshape(-1, 2) for n in range(0, 4, 1 if board.across == board.down else 2))
+    return np.ascontiguousarray(min(turns, key=lambda x: float((x - other).var(axis=0).sum())))
 
 
 def _unlike(corners: Mapping[str, Array]) -> list[str]:

@@ -11,7 +11,7 @@ from LungReconLib.core.geometry import Array
 
 FOV_DEGREES = (20.0, 140.0)
 _WIDEST = float(np.tan(np.radians(FOV_DEGREES[1] / 2)))
-_Numbers = tuple[int, int, tuple[float, ...], tuple[float, ...]]
+LensKey = tuple[int, int, tuple[float, ...], tuple[float, ...]]
 
 
 def distorted(scope: Scope, rays: Array) -> Array:
@@ -33,18 +33,18 @@ def spanning(low: Array, high: Array, width: int, height: int) -> Scope:
     return Scope(width, height, np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]]))
 
 
-def _numbers(scope: Scope) -> _Numbers:
+def lens_key(scope: Scope) -> LensKey:
     """As a key for caches: frame after frame has the same lens."""
     return scope.width, scope.height, tuple(scope.matrix.flat), tuple(scope.distortion)
 
 
-def _scope(numbers: _Numbers) -> Scope:
+def lens_of(numbers: LensKey) -> Scope:
     return Scope(*numbers[:2], np.reshape(numbers[2], (3, 3)), np.array(numbers[3]))
 
 
 @lru_cache(8)
-def _ray_bounds(numbers: _Numbers) -> tuple[Array, Array]:
-    scope = _scope(numbers)
+def _ray_bounds(numbers: LensKey) -> tuple[Array, Array]:
+    scope = lens_of(numbers)
     turn = np.linspace(0, 2 * np.pi, 72, endpoint=False)
     radii = np.linspace(0, _valid_radius(scope), 300)
     rays = (radii[:, None, None] * np.column_stack([np.cos(turn), np.sin(turn)])).reshape(-1, 2)
@@ -56,7 +56,7 @@ def _ray_bounds(numbers: _Numbers) -> tuple[Array, Array]:
 def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
     """A pinhole camera of this size that just takes in what a calibrated scope, or a field of view, can see."""
     if isinstance(optics, Scope):
-        return spanning(*_ray_bounds(_numbers(optics)), width, height)
+        return spanning(*_ray_bounds(lens_key(optics)), width, height)
     if not FOV_DEGREES[0] <= optics <= FOV_DEGREES[1]:
         raise InputError(f"the field of view must be from {FOV_DEGREES[0]:.0f} to {FOV_DEGREES[1]:.0f} degrees.")
     reach = np.full(2, np.tan(np.radians(optics / 2)))
@@ -65,7 +65,7 @@ def pinhole_for(optics: Optics, width: int, height: int) -> Scope:
 
 def undistorted_scope(scope: Scope) -> Scope:
     """A pinhole camera with square pixels that takes in the whole frame, at about its resolution."""
-    low, high = _ray_bounds(_numbers(scope))
+    low, high = _ray_bounds(lens_key(scope))
     focal = min(scope.matrix[0, 0], 1.5 * scope.width / (high - low)[0])
     width, height = np.ceil((high - low) * focal).astype(int)
     return spanning(low, low + np.array([width, height]) / focal, int(width), int(height))
@@ -82,12 +82,12 @@ def to_pinhole(picture: Array, scope: Scope, pinhole: Scope, labels: bool = Fals
 
 def frame_pixels(scope: Scope, pinhole: Scope) -> tuple[Array, Array]:
     """For each pixel of the pinhole camera, its x and its y in the scope's frame."""
-    return _frame_pixels(_numbers(scope), _numbers(pinhole))
+    return _frame_pixels(lens_key(scope), lens_key(pinhole))
 
 
-@lru_cache(4)
-def _frame_pixels(scopes: _Numbers, pinholes: _Numbers) -> tuple[Array, Array]:
-    scope, pinhole = _scope(scopes), _scope(pinholes)
+@lru_cache(8)
+def _frame_pixels(scopes: LensKey, pinholes: LensKey) -> tuple[Array, Array]:
+    scope, pinhole = lens_of(scopes), lens_of(pinholes)
     size = (pinhole.width, pinhole.height)
     x, y = cv2.initUndistortRectifyMap(scope.matrix, scope.distortion, None, pinhole.matrix, size, cv2.CV_32FC1)
     (fx, _, cx), (_, fy, cy), _ = pinhole.matrix
@@ -123,3 +123,16 @@ def pinhole_pixels(scope: Scope, pinhole: Scope) -> Array:
         (scope.width, scope.height),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
     )
+
+
+def square_pinhole(rays: Array, scope: Scope, most_pixels: int) -> Scope:
+    """With square pixels, no finer than the scope's. It just takes in these rays."""
+    low, reach = rays.min(axis=0), np.ptp(rays, axis=0)
+    focal = min(np.sqrt(most_pixels / reach.prod()), scope.matrix[0, 0])
+    width, height = np.ceil(reach * focal).astype(int).tolist()
+    return spanning(low, low + np.array([width, height]) / focal, width, height)
+
+
+def turned(picture: Array, pinhole: Scope, turn: Array) -> Array:
+    """As the same pinhole camera sees it once its frame is turned."""
+    return cv2.warpPerspective(picture, pinhole.matrix @ turn @ np.linalg.inv(pinhole.matrix), picture.shape[1::-1])

@@ -11,7 +11,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.scope.canvas import Canvas, field_rays
 from LungReconLib.scope.field import clear_part, field_of, shrunk
-from LungReconLib.scope.lens import frame_pixels, spanning
+from LungReconLib.scope.lens import frame_pixels, square_pinhole
 from LungReconLib.scope.optics import scope_for
 
 WORKING_SIZE = 960  # larger frames are shrunk first
@@ -53,11 +53,7 @@ class Undistorter:
     @cached_property
     def pinhole(self) -> Scope:
         """Of the tracked picture, whose pixels are square."""
-        rays = field_rays(self.clear, self.scope)
-        low, reach = rays.min(axis=0), np.ptp(rays, axis=0)
-        focal = min(np.sqrt(_TRACKED_PIXELS / reach.prod()), self.scope.matrix[0, 0])
-        width, height = np.ceil(reach * focal).astype(int).tolist()
-        return spanning(low, low + np.array([width, height]) / focal, width, height)
+        return square_pinhole(field_rays(self.clear, self.scope), self.scope, _TRACKED_PIXELS)
 
     @cached_property
     def _pixels(self) -> tuple[Array, Array]:

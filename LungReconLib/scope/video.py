@@ -36,6 +36,7 @@ class VideoFrame:
     index: int
     seconds: float
     picture: Array
+    right: Array | None = None  # of a stereo video, whose left eye the picture is
 
 
 class Video:
@@ -135,11 +136,14 @@ class Video:
                 yield index, frame
 
     def frame(self, index: int) -> Array:
+        return self.at(index).picture
+
+    def at(self, index: int) -> VideoFrame:
         if not 0 <= index < len(self):
             raise InputError(f"{self.path}: has no frame {index}. Its frames are 0 to {len(self) - 1}.")
         if (found := next(self.frames(index), None)) is None or found.index != index:
             raise InputError(f"{self.path}: frame {index} is damaged. Choose another.")
-        return found.picture
+        return found
 
 
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import Array
+from LungReconLib.perception.texture import Texture
 from LungReconLib.tracking import patches
-from LungReconLib.tracking.patches import Texture
 
 _REACH, _NEAR, _SPACING = 130, 30.0, 18  # pixels: where patches are taken, and within which they count most
 _MOST_PATCHES, _LEAST_PATCHES, _LEAST_LIKENESS = 600, 6, 0.72

@@ -1,4 +1,4 @@
-"""A map of the tissue in view, and the camera within it. Its unit is about a millimetre: one lens cannot tell size."""
+"""A map of the tissue in view, and the camera within it. Its unit is about a millimetre: only stereo tells size."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,14 +7,15 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope, positions_of
 from LungReconLib.core.geometry import Array, transformed, unit
+from LungReconLib.perception.texture import Texture
 from LungReconLib.tracking import patches
 from LungReconLib.tracking.bundle import Sightings, adjust, focal_ratio, locate
-from LungReconLib.tracking.patches import Texture
 
 _MOST_POINTS, _MOST_KEYFRAMES, _SPACING = 1200, 24, 32
 _LEAST_LIKENESS, _LEAST_REFOUND, _MOST_SOUGHT = 0.7, 0.8, 80
 _LEAST_FLOWED = 0.75
 _GUESSED_DEPTH, _SETTLED_DEPTH = 0.3, 0.06  # standard deviations, as shares of the depth
+_MEASURED_DEPTH, _INDEPENDENT = 0.02, 40  # by stereo, beside its own error; and for how many points all count
 _WALLS_WORTH = 0.25
 _SWAY_MM = (1.5, 0.3)  # of the lung with heart and breath: up and down, and across
 _USUAL_DEPTH, _OUTLIER, _UNSETTLED, _BENT_MM = 50.0, 5.0, 3.0, 0.7
@@ -26,7 +27,9 @@ class Ground:
 
     lung: Array  # clear of edges, where a patch would span two depths
     wall: Array
-    log_depth: Array  # up to a constant
+    log_depth: Array  # up to a constant, unless stereo has measured it
+    spread: Array | None = None  # its error, if stereo has
+    offset_sigma: float = 0.0  # and that which all its inverse depths share
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class TissueMap:
         self.spreads, self._first_poses = np.zeros((_MOST_POINTS, 3, 3)), np.zeros((_MOST_POINTS, 4, 4))
         self._patches = np.zeros((_MOST_POINTS, patches.SIDE, patches.SIDE), np.uint8)
         self.births, self._warps = np.zeros(_MOST_POINTS, int), np.zeros((_MOST_POINTS, 2, 3))
+        # Of points that stereo has measured: the inverse depth in their first camera, and its error as a share.
+        self._measured, self._doubts = np.zeros(_MOST_POINTS), np.full(_MOST_POINTS, _GUESSED_DEPTH)
+        self._offset, self._offset_sigma = 0.0, 0.0  # that the measured inverse depths share, as far as it is found
+        self.size_sigma: float | None = None  # as a share, if the map is metric
         self._texture, self._noise, self._rng = texture, 1.0, np.random.default_rng(0)
 
     @property
@@ -164,21 +171,46 @@ class TissueMap:
         points, order = np.flatnonzero(self.used), np.cumsum(self.used) - 1
         packed, positions = [replace(view, points=order[view.points]) for view in views], self.positions[points]
         # Once parallax has settled a point, its guess only steadies the step: guesses err together, and would add up.
-        guesses = np.where(self.settled[points, None], positions, self._guesses[points])
+        # A measured one keeps it, and so holds the map at its size.
+        measured, doubts = self._measured[points] > 0, self._doubts[points]
+        guesses = np.where((self.settled[points] & ~measured)[:, None], positions, self._guesses[points])
         sights = positions - positions_of(self._first_poses[points])
-        along = unit(sights) / (_GUESSED_DEPTH * np.linalg.norm(sights, axis=1, keepdims=True).clip(5))
+        along = unit(sights) / (doubts[:, None] * np.linalg.norm(sights, axis=1, keepdims=True).clip(5))
         guessed = (along[:, :, None] * along[:, None] + 1e-4 * np.eye(3)) * self._noise**2
         spreads, misses = adjust(
             packed, positions, self.on_wall[points], guesses, guessed, self._sway, noise_scale * self._noise
         )
         self.positions[points], self.spreads[points] = positions, spreads
         depth_spread = np.einsum("ni,nij,nj->n", along, spreads, along) * self._noise**2
-        self.settled[points] = depth_spread < (_SETTLED_DEPTH / _GUESSED_DEPTH) ** 2
+        self.settled[points] = measured | (depth_spread < (_SETTLED_DEPTH / _GUESSED_DEPTH) ** 2)
+        if measured.any():
+            self._correct_offset(points[measured], depth_spread[measured])
         for (index, view), moved, missed in zip(list(self.keyframes.items()), packed, misses):
             kept = view.only(missed < 2 * noise_scale * _OUTLIER * self._noise)
             self.keyframes[index] = replace(kept, pose=moved.pose, shift=moved.shift)
         if len(misses[-1]):  # real tissue is not quite rigid
             self._noise = float(np.clip(0.7 * self._noise + 0.3 * np.median(misses[-1]), 1, 5))
+
+    def _correct_offset(self, points: Array, unexplained: Array) -> None:
+        """Eyes that have turned apart put far tissue too near. Motion knows how far is to near, and so shows it.
+
+        `unexplained` is the share of each depth's variance that parallax has left.
+        """
+        first = self._first_poses[points]
+        inverses = 1 / ((first[:, 2, :3] * self.positions[points]).sum(axis=1) + first[:, 2, 3]).clip(5)
+        measured, slopes = self._measured[points], np.column_stack([np.ones(len(points)), inverses])
+        noise, misses = self._doubts[points] * inverses, measured - self._offset - inverses
+        weights = (
+            (unexplained < 0.3) / (noise**2 + misses**2) * min(_INDEPENDENT / max((unexplained < 0.3).sum(), 1), 1)
+        )
+        covariance = np.linalg.inv(slopes.T * weights @ slopes + np.diag([self._offset_sigma**-2, 1.0]))
+        self._offset = float((covariance @ (slopes.T * weights @ (measured - inverses)))[0])
+        self.size_sigma = float(np.sqrt(covariance[0, 0]) / np.median(inverses))
+        origins = positions_of(first)
+        guessed = (first[:, 2, :3] * (self._guesses[points] - origins)).sum(axis=1)
+        self._guesses[points] = (
+            origins + (self._guesses[points] - origins) / (guessed * (measured - self._offset).clip(2e-3))[:, None]
+        )
 
     def _add_points(self, index: int, ground: Ground) -> None:
         view, focal = self.keyframes[index], self.pinhole.matrix[0, 0]
@@ -189,21 +221,30 @@ class TissueMap:
         points = np.flatnonzero(~self.used)[: len(pixels)]
         pixels = pixels[: len(points)]
         on_wall, log_depths = _at(ground.wall, pixels), _at(ground.log_depth, pixels)
+        spreads = np.full(len(pixels), np.inf) if ground.spread is None else _at(ground.spread, pixels)
+        measured, inverses = spreads < _SETTLED_DEPTH, np.exp(-log_depths.astype(float))
         if len(known):  # the network's depth, bent to pass through the points nearby
             depths = view.in_camera(self.positions[view.points], self.on_wall[view.points])[:, 2].clip(1)
             weights = 1 / (((pixels[:, None] - known) ** 2).sum(axis=2) + _SPACING**2) ** 2
             weights *= np.where(on_wall[:, None] == self.on_wall[view.points], 1, 1e-3)
             log_depths = log_depths + weights @ (np.log(depths) - _at(ground.log_depth, known)) / weights.sum(axis=1)
-        elif len(pixels):
+        elif len(pixels) and ground.spread is None:
             log_depths = log_depths - np.median(log_depths) + np.log(_USUAL_DEPTH)
+        if measured.any() and (self.size_sigma or not len(known)):  # a map that one eye began has another unit
+            log_depths = np.where(measured, -np.log((inverses - self._offset).clip(2e-3)), log_depths)
+            self._offset_sigma = ground.offset_sigma
+            self.size_sigma = self.size_sigma or ground.offset_sigma / float(np.median(inverses))
+        measured &= self.size_sigma is not None
+        self._measured[points] = inverses * measured
+        self._doubts[points] = np.where(measured, np.hypot(spreads, _MEASURED_DEPTH), _GUESSED_DEPTH)
         seen, to_map = self.pinhole.back_projected(pixels, np.exp(log_depths.astype(float))), np.linalg.inv(view.pose)
         self.positions[points] = self._guesses[points] = transformed(to_map, seen) - on_wall[:, None] * view.shift
-        along = _GUESSED_DEPTH * seen @ to_map[:3, :3].T
+        along = self._doubts[points, None] * seen @ to_map[:3, :3].T
         self.spreads[points] = along[:, :, None] * along[:, None] / self._noise**2
         self.used[points], self._followed[points], self.settled[points], self.on_wall[points] = (
             True,
             True,
-            False,
+            measured,
             on_wall,
         )
         self._patches[points], self._first_poses[points] = patches.cut_out(self._texture.fine, pixels), view.pose

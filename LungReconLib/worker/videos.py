@@ -22,6 +22,7 @@ from LungReconLib.estimation.video_estimator import TrackedFrame
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.lens import ray_through
 from LungReconLib.scope.pictures import write_picture
+from LungReconLib.scope.stereo import Eyes
 from LungReconLib.scope.video import Video, VideoFrame, frame_name
 from LungReconLib.worker.frames import bare_view, new_session, view_of
 from LungReconLib.worker.lung import viewer_for
@@ -122,7 +123,7 @@ def solved_frame(
     source = _source(key, path)
     frame, session = source.read(index), source.session_for(using)
     assert session
-    source.latest = session.result_of(source.solved[index], frame)
+    source.latest = session.result_of(source.solved[index], Eyes(frame))
     return replace(source.with_pin(view_of(source.latest, using.optics, drawing, shown)), frame=frame)
 
 
