@@ -76,6 +76,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/files.py
   LungReconLib/core/formats.py
   LungReconLib/core/geometry.py
+  LungReconLib/core/handling.py
   LungReconLib/core/kernels.py
   LungReconLib/core/landmark.py
   LungReconLib/core/measures.py
@@ -107,6 +108,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/evidence.py
   LungReconLib/estimation/fine_tuning.py
   LungReconLib/estimation/fit.py
+  LungReconLib/estimation/handled_lung.py
   LungReconLib/estimation/initial_estimate.py
   LungReconLib/estimation/landmarks.py
   LungReconLib/estimation/multi_view.py
@@ -260,6 +262,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/storage/patient.py
   LungReconLib/tracking/__init__.py
   LungReconLib/tracking/bundle.py
+  LungReconLib/tracking/deforming_map.py
   LungReconLib/tracking/patches.py
   LungReconLib/tracking/pin.py
   LungReconLib/tracking/tissue_map.py

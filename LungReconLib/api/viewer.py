@@ -19,6 +19,7 @@ from LungReconLib.core.snapshot import Snapshot
 from LungReconLib.core.structure import Structure, displaced, region_structure
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.deformation.interior import Collapse
+from LungReconLib.registration.ownership import shares
 from LungReconLib.rendering.overlay import overlay_for
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.field import clear_part
@@ -46,19 +47,25 @@ class Viewer:
         self._nodules, self.user_points, self.margins_mm = list(nodules), list(points), margins_mm
         self.limit_mm = limit_mm
         self._positions = np.array([*nodules.values(), *points.values()]).reshape(-1, 3)
-        self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions)
+        self._shares = shares(collapse.labels, collapse.parts, self._positions)
+        self._names, self._modes = [*nodules, *points], collapse.modes_at(self._positions, self._shares)
         self._anatomy: tuple[Array, Sequence[Structure]] = np.array(np.inf), []
 
     def collapsed_points(self, estimate: Estimate) -> dict[str, Array]:
-        return dict(zip(self._names, displaced(self._positions, self._modes, estimate.coefficients)))
+        lying, held = displaced(self._positions, self._modes, estimate.coefficients), estimate.handling
+        return dict(zip(self._names, lying + (held.displacements(lying, self._shares) if held else 0)))
 
     def _regions(self, estimate: Estimate, count: int | None = None) -> list[Region]:
         """Of the nodules, then of the user's points; or of the first `count` of them."""
         if estimate.uncertainty is None:
             return []
         pose, modes = estimate.world_to_camera, self._modes[:, :count]
-        seen = transformed(pose, displaced(self._positions[:count], modes, estimate.coefficients))
-        return list(map(Region, seen, estimate.uncertainty.covariances(seen, modes[1:] @ pose[:3, :3].T)))
+        lying, held = displaced(self._positions[:count], modes, estimate.coefficients), estimate.handling
+        seen = transformed(pose, lying + (held.displacements(lying, self._shares[:count]) if held else 0))
+        covariances = estimate.uncertainty.covariances(seen, modes[1:] @ pose[:3, :3].T)
+        if held:
+            covariances += held.variances(lying, self._shares[:count])[:, None, None] * np.eye(3)
+        return list(map(Region, seen, covariances))
 
     def regions(self, estimate: Estimate) -> dict[str, Region]:
         """Of the nodules."""

@@ -53,7 +53,6 @@ class UncertaintyConfig:
     usual_cost_per_rad: float = 5.5  # of edge; a poorer fit is less sure. Simulations
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
-    unaided_scale: float = 1.5  # nor, for a still with no mask and no examples, any look but the simulator's
     video_cost_per_rad: float = 7.0  # of a usual survey
     video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
     video_guessed_lens_scale: float = 4.0
@@ -85,8 +84,12 @@ class VideoConfig:
 
     least_lung_points: int = 12  # that agree, or the tissue is lost
     least_kept: float = 0.3  # of the points, from one frame to the next
-    most_bent: float = 0.1  # of the lung's points, or it is being moved. Operations 01 to 04
+    most_bent: float = 0.13  # of the lung's points, or it is being moved. Operations 01 to 04
     most_shift_mm: float = 7.0  # of the lung against the wall
+    most_unexplained: float = 0.4  # of a held lung's points, by its elastic displacement
+    most_pull_mm: float = 50.0
+    released_mm: float = 3.0
+    most_torn_points: int = 8
     least_settled_points: int = 50  # before the map has depth
     views_exponent: float = 0.7  # n views of the same edges are worth n to this power
     alike_mm: tuple[float, float] = (11.0, 16.0)  # within which the surface's errors agree: on the lung, on the wall
@@ -96,6 +99,7 @@ class VideoConfig:
     # By how much a rival's cost must exceed the best one's, as a share of that. Cases, and operations 01 to 04.
     least_lead: float = 0.2  # for another place in this chest
     least_mirror_lead: float = 0.35  # for the best place in the mirrored chest
+    least_cost: float = 45.0  # that those are shares of: the first seconds fit many places nearly for nothing
     most_other_ribs: float = -0.7  # the log odds of chests whose ribs are three times as far from this one's
     most_focal_error: float = 0.08
     frozen_s: float = 0.4
@@ -110,9 +114,8 @@ class VideoConfig:
 class StereoConfig:
     offset_sigma_rad: float = 0.0025  # of all disparities alike. Any drift that is found adds to it
     least_measured: float = 0.25  # of the tissue, or the pair counts as one picture
-    least_lead: float = 8.0  # of a still. Operations 01 to 04
-    most_cost: float = 110.0
-    usual_cost_per_rad: float = 8.0
+    least_lead: float = 10.0  # of a still. Operations 01 to 04
+    scale: float = 1.6  # of a still's covariance. Operations 01 to 04
     most_scale_error: float = 0.08  # against the ribs
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.handling import Handling
 from LungReconLib.core.uncertainty import Region, Uncertainty
 
 DISCLAIMER = "Research use only"
@@ -22,6 +23,7 @@ class Estimate:
     world_to_camera: Array
     by_hand: bool = False
     uncertainty: Uncertainty | None = None  # the published method has none, nor has anything moved by hand
+    handling: Handling | None = None  # while an instrument holds the lung
 
     def seen_from(self, to_camera: Array) -> "Estimate":
         """By another camera, such as the other eye. `to_camera` is rigid, from this one's frame to that one's."""

@@ -20,7 +20,9 @@ class Uncertainty:
 
     @property
     def calibrated_on(self) -> str:
-        return "simulated surveys of other lungs" if self.surveyed else CALIBRATED_ON
+        if self.surveyed:
+            return "simulated surveys of other lungs"
+        return "simulated stereo pictures of other lungs" if self.stereo else CALIBRATED_ON
 
     def in_chest(self) -> "Uncertainty":
         """Of where the lung lies in the chest, wherever the camera is."""

@@ -22,7 +22,7 @@ from LungReconLib.estimation.fit import Fit, Hypothesis, OtherEye, pose_with_jac
 from LungReconLib.estimation.initial_estimate import Cloud, proposals_for
 from LungReconLib.estimation.landmarks import LandmarkResiduals
 from LungReconLib.estimation.search import FROM_RESTART, Effort, finished, lead_of, merged, search
-from LungReconLib.networks.prediction import Predictor, shipped_predictor
+from LungReconLib.networks.prediction import Predictor
 from LungReconLib.perception.rectification import Rectified
 from LungReconLib.perception.stereo_depth import StereoDepth
 from LungReconLib.planning.ports import SearchSpace
@@ -102,8 +102,7 @@ class FitEstimator:
         lenses = [
             Fit(self.thorax, x.evidence, self.config.fit, marks) for x, marks in others if isinstance(x, Observed)
         ]
-        unaided = mask is None and self.predictor.network is shipped_predictor().network
-        return self.fitted(observed, term(scope), lenses, self.config.uncertainty.unaided_scale if unaided else 1)
+        return self.fitted(observed, term(scope), lenses)
 
     @property
     def scale(self) -> float:
@@ -139,7 +138,6 @@ class FitEstimator:
         observed: Observed,
         landmarks: LandmarkResiduals | None = None,
         lenses: Sequence[Fit] = (),
-        widening: float = 1.0,
         effort: Effort = STILL,
     ) -> Estimate | Refusal:
         """`lenses` see the picture through others that the scope may have."""
@@ -159,11 +157,8 @@ class FitEstimator:
             return Refusal(reason)
         if effort.proposals and lead_of(found) < self._least_lead(found[0], stereo):
             return Refusal(rejection.AMBIGUOUS)
-        scale = (
-            widening
-            * self.scale
-            * (1 if any(best.port is x for x in self.space.planned) else config.uncertainty.strayed_scale)
-        )
+        planned = any(best.port is x for x in self.space.planned)
+        scale = config.stereo.scale if stereo else self.scale * (1 if planned else config.uncertainty.strayed_scale)
         scale *= float(best.cost / evidence.edges.lengths.sum() / config.uncertainty.usual_cost_per_rad) ** 0.5
         pose, jacobian = pose_with_jacobian(best.port, best.unknowns)
         change = np.eye(6 + thorax.components, fit.size)

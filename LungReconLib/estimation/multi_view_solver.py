@@ -19,11 +19,13 @@ from LungReconLib.estimation.fit import TWISTS, Hypothesis, twists_of
 from LungReconLib.estimation.initial_estimate import mirrored_proposals, proposals_for
 from LungReconLib.estimation.multi_view import Keyframe, KnownShape, MultiViewFit, Placement, in_mm
 from LungReconLib.estimation.search import Effort, Steps, distinct, lead_of, merged, search
+from LungReconLib.planning.ports import apart
 from LungReconLib.tracking.tissue_map import TissueMap
 
 LOOK_AROUND = "look around for ten seconds, moving the scope in and out, with the lung's edge in view"
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LOOSER = 3
+_LEAST_MISFIT = 0.6  # a fit that is closer than usual has had little to explain
 _TELLING = 8  # keyframes: with fewer, the mirrored chest often wins by chance
 _KEPT = 4  # explanations, for the next round
 _STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
@@ -92,7 +94,9 @@ class Solver:
         self._known = KnownShape.of(earlier.placement.weights, earlier.covariance[7:, 7:]) if earlier else None
         self._kept: list[Placement] = []
         self._lead, self._mirror_lead, self._focal = 0.0, 0.0, 1.0
+        self._searched = 0  # with so many keyframes
         self.latest = earlier  # of a survey
+        self.verdict: Solution | Refusal | None = None  # of this map's last round
 
     def from_picture(self, index: int, estimate: Estimate) -> Solution:
         """Until the scope has moved, one picture is all there is."""
@@ -131,10 +135,20 @@ class Solver:
         config = self._estimator.config.video
         return bool(self._lead >= config.least_lead and self._mirror_lead >= config.least_mirror_lead)
 
+    @property
+    def search_is_due(self) -> bool:
+        """What was sure of half the keyframes is checked against the whole chest again."""
+        return not self.sure or len(self._keyframes) >= 2 * self._searched
+
     def round(self, effort: Effort) -> Steps[Solution | Refusal]:
         """One with proposals searches the whole chest, and also judges the lens and the patient."""
+        self.verdict = yield from self._round(effort)
+        return self.verdict
+
+    def _round(self, effort: Effort) -> Steps[Solution | Refusal]:
         estimator, tissue = self._estimator, self._tissue
         space, config, fit = estimator.space, estimator.config, self._fit(effort.views)
+        count = len(self._keyframes)
         proposals = (
             proposals_for(fit.cloud, estimator.panoramas, space, effort.proposals, effort.planned)
             if effort.proposals
@@ -147,19 +161,20 @@ class Solver:
         kept = list(map(fit.start_from, self._kept))
         found = yield from search(fit, space, [fit.start_at(*x) for x in proposals], effort, config.fit, kept)
         if proposals:
-            self._lead, self._mirror_lead = lead_of(found) / found[0].cost, 0.0
+            usual = max(found[0].cost, config.video.least_cost)
+            self._lead, self._mirror_lead, self._searched = lead_of(found) / usual, 0.0, count
             if self._lead >= config.video.least_lead or effort is THOROUGH:
-                self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / found[0].cost
+                self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / usual
                 self._focal = tissue.focal_ratio()
+        elif apart(found[0].pose, kept[0][0]) > 1:  # a rival has overtaken it, so the search was wrong
+            self._lead = 0.0
         self._adopt([fit.placement(x) for x in distinct(found)[:_KEPT]])
         best, covariance = yield from merged(fit, space, found, config.video.temperature)
         advice = guidance(coverage_of(estimator.thorax, fit.drawn(best)))
         if reason := self._fault(fit, best, advice):
             return Refusal(reason)
-        scale = (
-            config.uncertainty.video_scale
-            * (best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad) ** 0.5
-        )
+        misfit = best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad
+        scale = config.uncertainty.video_scale * max(misfit, _LEAST_MISFIT) ** 0.5
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
         change = fit.change(best)
         self.latest = Solution(

@@ -14,7 +14,6 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import displaced
-from LungReconLib.core.uncertainty import CHI2_95
 from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import STILL, Calibration, FitEstimator, Observed
@@ -28,6 +27,7 @@ from LungReconLib.simulation.panoramas import panoramas_from
 from LungReconLib.simulation.patient_scenes import Shot, patient_pictures
 
 _PICTURES_EACH, _LEAST_PANORAMAS = 5, 600  # a panorama counts as five pictures
+_CHI2_80 = 4.642  # for three degrees of freedom
 _LEAST_FRAMES = 16  # with fewer, one mishap would set the regions
 
 
@@ -70,9 +70,10 @@ def _check_view(thorax: Thorax, space: SearchSpace, rng: np.random.Generator) ->
 def _calibrated(
     estimator: FitEstimator, settings: Settings, frames: int, rng: np.random.Generator, progress: Progress
 ) -> Calibration:
-    """Widens the regions until they hold 95% of the points in view. Real frames are harder, so it never narrows.
+    """Widens the regions until their 80% cores hold that share of the points in view. It never narrows them.
 
-    It is of frames whose port is known: whether a picture tells its port is for the refusals to judge.
+    It is of frames whose port is known: whether a picture tells its port is for the refusals to judge. So the
+    farthest misses, which those would catch, must not set the width.
     """
     labels, space = estimator.collapse.labels, estimator.space
     points = labels.points(round(22 / labels.spacing.mean()))
@@ -101,5 +102,5 @@ def _calibrated(
     if not results:
         raise InputError("no simulated frame of this lung could be answered. Check the segmentation, and any view.")
     squares, errors = zip(*results)
-    scale = max(float(np.quantile(np.concatenate(squares), 0.95)) / CHI2_95, 1.0)
+    scale = max(float(np.quantile(np.concatenate(squares), 0.8)) / _CHI2_80, 1.0)
     return Calibration(scale, len(errors), float(np.mean(errors)))

@@ -11,7 +11,9 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.estimation import rejection
 from LungReconLib.estimation.estimator import FitEstimator, Observed
+from LungReconLib.estimation.evidence import Evidence
 from LungReconLib.estimation.fit import Fit
+from LungReconLib.estimation.handled_lung import tied_to
 from LungReconLib.estimation.landmarks import LandmarkResiduals
 from LungReconLib.estimation.multi_view import Keyframe
 from LungReconLib.estimation.multi_view_solver import Solution, Solver
@@ -22,11 +24,15 @@ from LungReconLib.perception.texture import Texture
 from LungReconLib.scope.canvas import halved
 from LungReconLib.scope.field import clear_part
 from LungReconLib.scope.undistorter import Undistorter
+from LungReconLib.tracking.deforming_map import DeformingMap
 from LungReconLib.tracking.patches import RADIUS
 from LungReconLib.tracking.tissue_map import Ground, TissueMap, Tracked
 
 LOST = "the tissue was lost from view: hold the scope still on the lung's edge"
-MOVED = "the lung is being moved: let it go and show the same tissue again, or take the scope out and survey afresh"
+MOVED = "the lung has been moved, and its tissue is not recognised: let it go, and show the tissue that was surveyed"
+FLIPPED = "the overlay no longer holds: the lobe is pulled too far, or flipped. Lay it back as it was"
+TORN = "the overlay no longer holds: the tissue has parted, as after a cut or a stapler's firing"
+_RELEASED = 10  # frames, for which a lung that was held has to lie as before
 _KEY_GAP = 4  # frames
 _GAP_S = 0.1  # between frames, from which some count as dropped
 _CARRIED_S = 1.5  # the half-life of a carried outline
@@ -52,6 +58,10 @@ class Lost(Exception):
     """With the reason, for the user."""
 
 
+class Moved(Lost):
+    """The tissue is no longer rigid."""
+
+
 class TrackingSegment:
     def __init__(
         self, estimator: FitEstimator, undistorter: Undistorter, frame: InputFrame, earlier: Solution | None
@@ -60,6 +70,8 @@ class TrackingSegment:
         self.age, self._tried, self._seconds, self._config = 0, 0, frame.seconds, estimator.config.video
         self._propagator: MaskPropagator | None = None
         self._rectifier: Rectifier | None = None
+        self.held: DeformingMap | None = None  # while the lung is handled; the rigid map then rests
+        self._still = 0
         self.scope = undistorter.scope  # with the right eye as the latest keyframe has corrected it
         if undistorter.canvas is None:
             raise Lost(rejection.DARK)
@@ -86,25 +98,67 @@ class TrackingSegment:
         if self._propagator and (canvas := self.undistorter.canvas):
             fading = 0.5 ** ((frame.seconds - self._seconds) / _CARRIED_S)
             self._propagator.propagate(halved(canvas.picture(frame.picture, None).colour), fading)
-        tracked, self._seconds = tissue.follow(self._texture, frame.seconds - self._seconds > _GAP_S), frame.seconds
+        after_gap, self._seconds = frame.seconds - self._seconds > _GAP_S, frame.seconds
+        if self.held:
+            return self._follow_held(self.held, frame, after_gap)
+        tracked = tissue.follow(self._texture, after_gap)
         if self._moved(tracked):
-            raise Lost(MOVED)
+            raise Moved(MOVED)
         if tracked.lung_points < self._config.least_lung_points or tracked.kept < self._config.least_kept:
             raise Lost(LOST)
         thinned = len(tissue.now.points) < 0.6 * self._key_points
         if frame.from_user or (self.age >= self._key_age + _KEY_GAP and (thinned or tissue.novelty() >= 1)):
             self._add_keyframe(frame, self._observe(frame))
 
+    def hold(self, solution: Solution) -> None:
+        """From now on the lung deforms, about this shape."""
+        self.held, self._still = tied_to(self.tissue, solution, self.estimator), 0
+
+    def _follow_held(self, held: DeformingMap, frame: InputFrame, after_gap: bool) -> None:
+        tracked, config = held.follow(self._texture, after_gap), self._config
+        if held.torn() >= config.most_torn_points:
+            raise Lost(TORN)
+        if not self._follows(tracked):
+            raise Lost(MOVED)
+        if (most_mm := held.handling.most_mm) > config.most_pull_mm:
+            raise Lost(FLIPPED)
+        self._still = self._still + 1 if most_mm < config.released_mm else 0
+        if self._still and self._still % _RELEASED == 0 and self._resumed(self.tissue, self._texture, 2):
+            self.held = None
+        elif self.age >= self._key_age + _KEY_GAP and (
+            frame.right is not None or self.age % 12 == 0 or len(held.now.points) < 0.85 * self._key_points
+        ):
+            held.add_points(frame.index, self._ground(self._observe(frame).evidence))
+            self._key_age, self._key_points = self.age, len(held.now.points)
+
+    def _follows(self, tracked: Tracked, strictness: int = 1) -> bool:
+        """Whether the elastic lung explains what is seen."""
+        config = self._config
+        return (
+            tracked.lung_points >= strictness * config.least_lung_points
+            and tracked.bent < config.most_unexplained / strictness
+            and (strictness > 1 or tracked.kept >= config.least_kept)
+        )
+
     def resume(self, frame: InputFrame, tries: int) -> bool:
-        """Whether the frame shows this map's tissue again, where it lay. Each call tries other keyframes."""
-        texture, tissue = self._textured(frame), self.tissue
-        order = list(tissue.keyframes)[::-1]
+        """Whether the frame shows this map's tissue again. Each call tries other keyframes."""
+        if found := self._resumed(self.held or self.tissue, texture := self._textured(frame), tries):
+            self._texture, self._seconds, self._propagator = texture, frame.seconds, None
+        return found
+
+    def _resumed(self, tissue: TissueMap, texture: Texture, tries: int) -> bool:
+        least = self._config.least_lung_points
+        order = [n for n, x in tissue.keyframes.items() if np.count_nonzero(~tissue.on_wall[x.points]) >= least][::-1]
         for _ in range(min(tries, len(order))):
             self._tried += 1
             # The latest first and every other time, and between those a stride that reaches them all.
             tracked = tissue.relocalise(texture, order[0 if self._tried % 4 == 1 else 7 * self._tried % len(order)])
-            if tracked.lung_points >= 2 * self._config.least_lung_points and not self._moved(tracked, 0.5):
-                self._texture, self._seconds, self._propagator, self._tried = texture, frame.seconds, None, 0
+            if isinstance(tissue, DeformingMap):
+                found = self._follows(tracked, 2) and tissue.handling.most_mm < self._config.most_pull_mm
+            else:
+                found = tracked.lung_points >= 2 * least and not self._moved(tracked, 0.5)
+            if found:
+                self._tried = 0
                 return True
         return False
 
@@ -172,6 +226,16 @@ class TrackingSegment:
             )
             self.keyframes[frame.index] = Keyframe(fit, evidence, frame.from_user)
 
+        # Close-ups must not push out the keyframes that show the lung's edge.
+        worth = {index: 100.0 if x.from_user else 3.0 for index, x in self.keyframes.items()}
+        self.tissue.add_keyframe(frame.index, self._ground(evidence), worth)
+        for index in self.keyframes.keys() - self.tissue.keyframes.keys():
+            del self.keyframes[index]
+        self._latest, self._key_age, self._key_points = observed, self.age, len(self.tissue.now.points)
+
+    def _ground(self, evidence: Evidence) -> Ground:
+        undistorter = self.undistorter
+
         def region(chances: Array) -> Array:
             sure = undistorter.from_canvas((chances * evidence.shown).astype(np.float32), evidence.grid) > 0.7
             return cv2.erode(sure.view(np.uint8) & self._texture.own, np.ones((2 * RADIUS - 3,) * 2, np.uint8)) > 0
@@ -183,9 +247,4 @@ class TrackingSegment:
             ground = replace(
                 ground, spread=undistorter.from_canvas(spread, evidence.grid), offset_sigma=evidence.offset_sigma
             )
-        # Close-ups must not push out the keyframes that show the lung's edge.
-        worth = {index: 100.0 if x.from_user else 3.0 for index, x in self.keyframes.items()}
-        self.tissue.add_keyframe(frame.index, ground, worth)
-        for index in self.keyframes.keys() - self.tissue.keyframes.keys():
-            del self.keyframes[index]
-        self._latest, self._key_age, self._key_points = observed, self.age, len(self.tissue.now.points)
+        return ground

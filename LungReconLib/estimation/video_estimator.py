@@ -1,6 +1,6 @@
 """Estimates through a video: live, from the frames so far, or for a sweep, from all of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,13 +9,22 @@ import numpy as np
 from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
-from LungReconLib.estimation import rejection
+from LungReconLib.core.handling import Handling
 from LungReconLib.estimation.estimator import FitEstimator, one_thread
 from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.multi_view_solver import AGAIN, LIVE, LIVE_AGAIN, LOOK_AROUND, THOROUGH, Solution
 from LungReconLib.estimation.search import Steps, finished
 from LungReconLib.estimation.stereo import usable
-from LungReconLib.estimation.tracking_segment import LOST, MOVED, InputFrame, Lost, TrackingSegment
+from LungReconLib.estimation.tracking_segment import (
+    FLIPPED,
+    LOST,
+    MOVED,
+    TORN,
+    InputFrame,
+    Lost,
+    Moved,
+    TrackingSegment,
+)
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.frozen import FrozenPicture
 from LungReconLib.scope.optics import FieldChanged, anchored
@@ -26,9 +35,9 @@ from LungReconLib.tracking.bundle import Sightings
 FROZEN = "the picture is frozen: check the camera and its cable"
 _RETRY, _SEEK, _REFIT, _PROBATION, _FIELD_CHECK = 3, 10, 25, 5, 12  # in frames
 _STEPS, _EASING = (
-    (6, 2),
+    (8, 3),
     0.25,
-)  # for each live frame: of the solver, until it is sure and then; and towards its solution
+)  # for each live frame: of the solver, until it has an answer and then; and towards its solution
 _SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
 _SWEEP_FRAMES, _SWEEP_MAPS = 600, 6  # that are solved together, so that memory does not grow with the video
 
@@ -40,9 +49,14 @@ class Located:
     solution: Solution
     in_map: Array
     to_left: Array | None = None  # if that camera is the right eye's
+    handling: Handling | None = None
+
+    @classmethod
+    def now(cls, segment: TrackingSegment, solution: Solution, to_left: Array | None) -> "Located":
+        return cls(solution, (segment.held or segment.tissue).now.pose, to_left, segment.held and segment.held.handling)
 
     def estimate(self) -> Estimate:
-        estimate = self.solution.estimate(self.in_map)
+        estimate = replace(self.solution.estimate(self.in_map), handling=self.handling)
         return estimate if self.to_left is None else estimate.seen_from(self.to_left)
 
 
@@ -56,8 +70,9 @@ class TrackedFrame:
 class _Segments:
     """When the tissue is lost, it is sought again. Meanwhile another map is begun, unless the lung was handled."""
 
-    def __init__(self, estimator: FitEstimator, optics: Optics) -> None:
-        self.estimator, self.optics = estimator, optics
+    def __init__(self, estimator: FitEstimator, optics: Optics, place: Callable[[TrackingSegment], object]) -> None:
+        """`place` gives a segment's solution, if it has one, at the moment that its lung is grasped."""
+        self.estimator, self.optics, self._place = estimator, optics, place
         self.current: TrackingSegment | None = None
         self.undistorter: Undistorter | None = None
         self.reason, self._count, self._wait = LOST, 0, 0
@@ -77,27 +92,37 @@ class _Segments:
     def follow(self, frame: InputFrame) -> TrackingSegment | None:
         self._count, self._wait = self._count + 1, self._wait - 1
         try:
+            if self.reason == TORN:  # nothing makes that lung whole again
+                return None
             frozen = self._frozen.seconds(frame.picture, frame.seconds) >= self.estimator.config.video.frozen_s
             if frozen and (self.current or self.reason == FROZEN):
                 raise Lost(FROZEN)
             if self.current and not self.current.undistorter.holds_for(frame.picture, self._count % _FIELD_CHECK == 0):
                 self._lose()
             if self.current:
-                self.current.follow(frame)
+                self._follow(self.current, frame)
             if self._wait <= 0 or (frame.from_user and not self.current):
                 self._find(frame)
         except (Lost, FieldChanged) as error:
             self.lost(str(error))
         return self.current
 
-    def lost(self, reason: str) -> None:
-        if self.current:
-            self._handled = reason == MOVED and self.current.has_depth
-        self._handled &= reason != rejection.DARK  # the scope is out, and the next survey starts afresh
-        self.reason, self._wait = MOVED if self._handled else reason, _RETRY
-        self._lose()
+    def _follow(self, segment: TrackingSegment, frame: InputFrame) -> None:
+        try:
+            segment.follow(frame)
+        except Moved:
+            if not (segment.has_depth and isinstance(solution := self._place(segment), Solution)):
+                raise
+            segment.hold(solution)
+            segment.follow(frame)
 
-    def _lose(self) -> None:
+    def lost(self, reason: str) -> None:
+        self._lose(reason == MOVED)
+        self.reason, self._wait = MOVED if self._handled and reason == LOST else reason, _RETRY
+
+    def _lose(self, moved: bool = False) -> None:
+        if self.current:
+            self._handled = bool(self.current.held) or (moved and self.current.has_depth)
         if self.current and self.current.has_depth:
             self._sought = self.current
         self.current = None
@@ -111,9 +136,9 @@ class _Segments:
             and sought.undistorter.holds_for(frame.picture, True)
             and sought.resume(frame, 1 if self.current or self._handled else 3)
         ):
-            self.current, self.undistorter, self._sought = sought, sought.undistorter, None
-        elif self._handled and not frame.from_user:  # a lung that is held still would pass a fresh fit
-            self._wait = _RETRY
+            self.current, self.undistorter, self._sought, self._handled = sought, sought.undistorter, None, False
+        elif self._handled and not self.current:  # a lung that is held still would pass a fresh fit
+            self.reason, self._wait = FLIPPED if self.reason == FLIPPED else MOVED, _RETRY
         elif self.current is None:
             self.undistorter = Undistorter(frame.picture, self.optics)
             earlier = sought.solver.latest if sought else None
@@ -130,7 +155,7 @@ class LiveEstimator:
 
     def __init__(self, estimator: FitEstimator, optics: Optics, held: int = 0) -> None:
         estimator = replace(estimator, predictor=replace(estimator.predictor, mirroring=False))
-        self._segments, self._held, self._shown_at = _Segments(estimator, optics), held, 0
+        self._segments, self._held, self._shown_at = _Segments(estimator, optics, _verdict), held, 0
         self._segment: TrackingSegment | None = None
         self._first, self._since = True, 0
         self._restart()
@@ -147,7 +172,7 @@ class LiveEstimator:
         if frame.mask is not None and (picture := example_on_canvas(frame.picture, frame.mask)):
             estimator = fine_tuned(segments.estimator, [picture])
             if estimator is not segments.estimator:
-                self._segments = segments = _Segments(estimator, segments.optics)
+                self._segments = segments = _Segments(estimator, segments.optics, _verdict)
         with one_thread():
             if (segment := segments.follow(frame)) is not self._segment:
                 self._first &= self._segment is None
@@ -165,16 +190,20 @@ class LiveEstimator:
             return TrackedFrame(
                 frame.index, segments.scope, refusal or Refusal(_SURVEY if segment else segments.reason)
             )
-        if self._shown and not self._held:
+        if segment.held:  # its displacement is from this very shape
+            self._shown = self._latest
+        elif self._shown and not self._held:
             self._shown = self._shown.towards(self._latest, _EASING)
         elif self._shown is None or segment.age >= self._shown_at + self._held:
             self._shown, self._shown_at = self._latest, segment.age
-        return TrackedFrame(frame.index, segments.scope, Located(self._shown, segment.tissue.now.pose, to_left))
+        return TrackedFrame(frame.index, segments.scope, Located.now(segment, self._shown, to_left))
 
     def _solve(self, segment: TrackingSegment, frame: InputFrame) -> None:
         # After a loss, the tissue has to lie still for a moment first.
         waited, solver = segment.age - self._since - (0 if self._first else _PROBATION), segment.solver
-        if waited < 0:
+        if segment.held:
+            self._round, self._latest = None, solver.verdict
+        if waited < 0 or segment.held:
             return
         if not segment.has_depth:
             if frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution)):
@@ -182,13 +211,17 @@ class LiveEstimator:
             return
         newest, (seen, rounds) = max(segment.keyframes), self._solved_for
         if self._round is None and (newest != seen or rounds < 2):
-            self._round = solver.round(LIVE_AGAIN if solver.sure else LIVE)
+            self._round = solver.round(LIVE if solver.search_is_due else LIVE_AGAIN)
             self._solved_for = newest, rounds + 1 if newest == seen else 0
         try:
-            for _ in range(_STEPS[solver.sure]):
+            for _ in range(_STEPS[isinstance(self._latest, Solution)]):
                 next(self._round) if self._round else None
         except StopIteration as stop:
             self._round, self._latest = None, stop.value
+
+
+def _verdict(segment: TrackingSegment) -> Solution | Refusal | None:
+    return segment.solver.verdict
 
 
 def _from_picture(segment: TrackingSegment, frame: InputFrame) -> Solution | Refusal:
@@ -199,7 +232,7 @@ def _from_picture(segment: TrackingSegment, frame: InputFrame) -> Solution | Ref
 
 def sweep(estimator: FitEstimator, optics: Optics, frames: Iterable[InputFrame]) -> Iterator[TrackedFrame]:
     """In order, but late: frames are answered in batches, each by all that its map holds by then."""
-    segments, waiting = _Segments(estimator, optics), list[_Waiting]()
+    segments, waiting = _Segments(estimator, optics, _placed), list[_Waiting]()
     singles: dict[TrackingSegment, Solution | Refusal] = {}
     for frame, to_left in map(segments.usable, frames):
         with one_thread():
@@ -214,7 +247,9 @@ def sweep(estimator: FitEstimator, optics: Optics, frames: Iterable[InputFrame])
                 singles[segment] = _from_picture(segment, frame)
             except Lost as error:
                 singles[segment] = Refusal(str(error))
-        found = replace(segment.tissue.now) if segment else Refusal(segments.reason)
+        found: Located | Sightings | Refusal = replace(segment.tissue.now) if segment else Refusal(segments.reason)
+        if segment and segment.held and isinstance(segment.solver.verdict, Solution):
+            found = Located.now(segment, segment.solver.verdict, to_left)
         waiting.append(_Waiting(frame.index, segments.scope, segment, found, to_left))
         if len(waiting) >= _SWEEP_FRAMES or len({x.segment for x in waiting}) > _SWEEP_MAPS:
             yield from _solved(waiting, singles)
@@ -226,7 +261,7 @@ class _Waiting(NamedTuple):
     frame: int
     scope: Scope | None
     segment: TrackingSegment | None
-    found: Sightings | Refusal
+    found: Located | Sightings | Refusal
     to_left: Array | None
 
 
@@ -238,6 +273,8 @@ def _solved(waiting: list[_Waiting], singles: dict[TrackingSegment, Solution | R
 
 
 def _placed(segment: TrackingSegment) -> Solution | Refusal:
+    if segment.held and segment.solver.verdict:
+        return segment.solver.verdict
     for effort in (AGAIN,) if segment.solver.sure else (THOROUGH, AGAIN):
         for _ in range(3):
             segment.tissue.refine()
@@ -249,7 +286,7 @@ def _placed(segment: TrackingSegment) -> Solution | Refusal:
 
 def _located(waiting: _Waiting, solutions: dict[TrackingSegment, Solution | Refusal]) -> Located | Refusal:
     index, _, segment, view, to_left = waiting
-    if isinstance(view, Refusal):
+    if not isinstance(view, Sightings):
         return view
     assert segment
     if isinstance(solution := solutions[segment], Refusal):

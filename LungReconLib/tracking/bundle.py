@@ -99,7 +99,7 @@ def _products(
     return squares, gradients, misses
 
 
-def _of(
+def products(
     view: Sightings, positions: Array, on_wall: Array, spreads: Array | None, noise_scale: float
 ) -> tuple[Array, Array, Array]:
     own = view.points
@@ -114,7 +114,7 @@ def locate(
 ) -> Array:
     """Moves the camera onto the points. `sway` is the inverse covariance of the shift. Returns the misses (n, 2)."""
     for noise_scale in noise_scales:
-        squares, gradients, misses = _of(view, positions, on_wall, spreads, noise_scale)
+        squares, gradients, misses = products(view, positions, on_wall, spreads, noise_scale)
         square, gradient = squares.sum(axis=0)[:9, :9] + 1e-3 * np.eye(9), gradients.sum(axis=0)[:9]
         square[6:, 6:] += sway
         gradient[6:] += sway @ view.shift
@@ -139,7 +139,7 @@ def adjust(
     of_points, on_points = guessed.copy(), (guessed @ (positions - guesses)[..., None])[..., 0]
     between, square, gradient, misses = np.zeros((count, 3, size)), 1e-3 * np.eye(size), np.zeros(size), []
     for n, view in enumerate(views):
-        squares, gradients, missed = _of(view, positions, on_wall, None, noise_scale)
+        squares, gradients, missed = products(view, positions, on_wall, None, noise_scale)
         own, shift = slice(9 * n, 9 * n + 9), slice(9 * n + 6, 9 * n + 9)
         of_points[view.points] += squares[:, 9:, 9:]
         on_points[view.points] += gradients[:, 9:]

@@ -81,7 +81,8 @@ class TissueMap:
         count, view = len(view.points), Sightings(*map(np.concatenate, pairs), view.pose, view.shift)  # type: ignore[call-arg]
         deviations, misses = self.locate(view, (1, 1)).T
         # A point whose depth is only guessed may be far off without having moved. The next keyframe corrects it.
-        agree = deviations < _OUTLIER * self._noise * np.where(self.settled[view.points], 1, _UNSETTLED)
+        adjusted = self.settled[view.points] & (self.births[view.points] < max(self.keyframes))
+        agree = deviations < _OUTLIER * self._noise * np.where(adjusted, 1, _UNSETTLED)
         lung = ~self.on_wall[view.points]
         # A point that leaves its place is still followed, or a slow pull on the lung would never add up.
         followed = agree | (np.arange(len(agree)) < count)
@@ -115,7 +116,7 @@ class TissueMap:
     def _matched(self, points: Array, warps: Array, least: float) -> Sightings:
         likeness, information = patches.matched(self._texture.fine, self._patches[points], warps)
         good = likeness > least
-        good[good] = patches.plausible(warps[good]) & (_at(self._texture.own, warps[good, :, 2]) > 0)
+        good[good] = patches.plausible(warps[good]) & (values_at(self._texture.own, warps[good, :, 2]) > 0)
         self._warps[points[good]], focal = warps[good], self.pinhole.matrix[0, 0]
         rays = (warps[good, :, 2] - self.pinhole.matrix[:2, 2]) / focal
         return Sightings(points[good], rays, information[good] * focal**2, self.now.pose, self.now.shift)
@@ -132,7 +133,7 @@ class TissueMap:
         depths = (first[:, 2, :3] * self.positions[points]).sum(axis=1) + first[:, 2, 3]
         axes = view.pose[:3, :3] @ first[:, :2, :3].swapaxes(1, 2) * (depths / seen[:, 2].clip(1e-3))[:, None, None]
         warps = np.dstack([axes[:, :2] - rays[..., None] * axes[:, 2:], pixels])
-        inside = np.flatnonzero((seen[:, 2] > 5) & (_at(self._texture.own, pixels) > 0))
+        inside = np.flatnonzero((seen[:, 2] > 5) & (values_at(self._texture.own, pixels) > 0))
         chosen = self._rng.permutation(inside[patches.plausible(warps[inside])])[:_MOST_SOUGHT]
         return points[chosen], warps[chosen]
 
@@ -159,9 +160,11 @@ class TissueMap:
         for noise_scale in (2, 1) if len(self.keyframes) > 1 else ():
             self.refine(noise_scale)
         self._add_points(index, ground)
-        self._looks = {x: self._looks[x] for x in self.keyframes if x != index} | {
-            index: (self._texture, self._warps.copy())
-        }
+        self._remember(index)
+
+    def _remember(self, index: int) -> None:
+        self._looks[index] = self._texture, self._warps.copy()
+        self._looks = {x: self._looks[x] for x in self.keyframes}
 
     def refine(self, noise_scale: float = 1) -> None:
         views = list(self.keyframes.values())
@@ -212,7 +215,7 @@ class TissueMap:
             origins + (self._guesses[points] - origins) / (guessed * (measured - self._offset).clip(2e-3))[:, None]
         )
 
-    def _add_points(self, index: int, ground: Ground) -> None:
+    def _add_points(self, index: int, ground: Ground) -> Array:
         view, focal = self.keyframes[index], self.pinhole.matrix[0, 0]
         known = view.rays * focal + self.pinhole.matrix[:2, 2]
         pixels = patches.corners_in(self._texture.fine, ground.lung | ground.wall, known, _SPACING)
@@ -220,14 +223,16 @@ class TissueMap:
             self._forget(short)
         points = np.flatnonzero(~self.used)[: len(pixels)]
         pixels = pixels[: len(points)]
-        on_wall, log_depths = _at(ground.wall, pixels), _at(ground.log_depth, pixels)
-        spreads = np.full(len(pixels), np.inf) if ground.spread is None else _at(ground.spread, pixels)
+        on_wall, log_depths = values_at(ground.wall, pixels), values_at(ground.log_depth, pixels)
+        spreads = np.full(len(pixels), np.inf) if ground.spread is None else values_at(ground.spread, pixels)
         measured, inverses = spreads < _SETTLED_DEPTH, np.exp(-log_depths.astype(float))
         if len(known):  # the network's depth, bent to pass through the points nearby
             depths = view.in_camera(self.positions[view.points], self.on_wall[view.points])[:, 2].clip(1)
             weights = 1 / (((pixels[:, None] - known) ** 2).sum(axis=2) + _SPACING**2) ** 2
             weights *= np.where(on_wall[:, None] == self.on_wall[view.points], 1, 1e-3)
-            log_depths = log_depths + weights @ (np.log(depths) - _at(ground.log_depth, known)) / weights.sum(axis=1)
+            log_depths = log_depths + weights @ (np.log(depths) - values_at(ground.log_depth, known)) / weights.sum(
+                axis=1
+            )
         elif len(pixels) and ground.spread is None:
             log_depths = log_depths - np.median(log_depths) + np.log(_USUAL_DEPTH)
         if measured.any() and (self.size_sigma or not len(known)):  # a map that one eye began has another unit
@@ -257,6 +262,7 @@ class TissueMap:
             view.pose,
             view.shift,
         )
+        return points
 
     def _forget(self, count: int) -> None:
         """The lost points that fewest keyframes show."""
@@ -266,7 +272,7 @@ class TissueMap:
         self.keyframes = {index: view.only(self.used[view.points]) for index, view in self.keyframes.items()}
 
 
-def _at(picture: Array, pixels: Array) -> Array:
+def values_at(picture: Array, pixels: Array) -> Array:
     """Nothing, outside it."""
     x, y = np.rint(np.nan_to_num(pixels).clip(-1, 1e5)).astype(int).T
     inside = (x >= 0) & (y >= 0) & (x < picture.shape[1]) & (y < picture.shape[0])
