@@ -18,6 +18,7 @@ include(${Slicer_USE_FILE})
 set(LIBRARY_SCRIPTS
   LungReconLib/__init__.py
   LungReconLib/anatomy/__init__.py
+  LungReconLib/anatomy/further.py
   LungReconLib/anatomy/isosurfaces.py
   LungReconLib/anatomy/label_maps.py
   LungReconLib/anatomy/lung.py
@@ -39,6 +40,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/api/demo.py
   LungReconLib/api/estimation.py
   LungReconLib/api/functions.py
+  LungReconLib/api/graphics.py
   LungReconLib/api/importing.py
   LungReconLib/api/inspection.py
   LungReconLib/api/outlining.py
@@ -85,6 +87,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/messages.py
   LungReconLib/core/names.py
   LungReconLib/core/pixels.py
+  LungReconLib/core/presets.py
   LungReconLib/core/progress.py
   LungReconLib/core/roles.py
   LungReconLib/core/settings.py
@@ -187,8 +190,11 @@ set(LIBRARY_SCRIPTS
   LungReconLib/perception/video_outline.py
   LungReconLib/planning/__init__.py
   LungReconLib/planning/margins.py
+  LungReconLib/planning/nodules.py
   LungReconLib/planning/ports.py
   LungReconLib/planning/ribs.py
+  LungReconLib/planning/segments.py
+  LungReconLib/planning/wedge.py
   LungReconLib/registration/__init__.py
   LungReconLib/registration/alignment.py
   LungReconLib/registration/body.py
@@ -202,7 +208,9 @@ set(LIBRARY_SCRIPTS
   LungReconLib/rendering/__init__.py
   LungReconLib/rendering/captions.py
   LungReconLib/rendering/coverage.py
+  LungReconLib/rendering/graphics.py
   LungReconLib/rendering/layers.py
+  LungReconLib/rendering/lines.py
   LungReconLib/rendering/overlay.py
   LungReconLib/rendering/plots.py
   LungReconLib/rendering/previews.py

@@ -8,10 +8,11 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyDat
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkQuadricDecimation, vtkWindowedSincPolyDataFilter
 
 from LungReconLib.anatomy.lung import Lung
-from LungReconLib.anatomy.morphology import dilated, spread
+from LungReconLib.anatomy.morphology import closed, dilated, spread, without_holes
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import Mesh
+from LungReconLib.core.names import is_segment
 
 # How far a tree is followed beyond the lung: airways up the trachea, for orientation; vessels short of the heart.
 _AIRWAYS_BEYOND_MM, _VESSELS_BEYOND_MM = 80.0, 20.0
@@ -96,4 +97,15 @@ def surfaces_of(lung: Lung) -> dict[str, Mesh]:
     meshes = {lobe: lobe_surface(lung.mask(lobe)) for lobe in lung.lobes}
     meshes |= {role: fine_surface(own_part(tree, role, lung)) for role, tree in lung.trees.items()}
     meshes |= {name: fine_surface(nodule) for name, nodule in lung.nodules.items()}
+    return {name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}
+
+
+def further_surfaces(lung: Lung) -> dict[str, Mesh]:
+    """A segment is made solid first, because its vessels and the nodule may have been cut out of it."""
+
+    def solid(mask: Volume) -> Mesh:
+        mask = mask.cropped().padded(4)
+        return lobe_surface(mask.holding(without_holes(closed(mask.voxels, 3))))
+
+    meshes = {name: solid(x) if is_segment(name) else fine_surface(x) for name, x in lung.further.items()}
     return {name: mesh for name, mesh in meshes.items() if len(mesh.triangles)}

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
+from LungReconLib.anatomy.further import further_in
 from LungReconLib.anatomy.morphology import closed, dilated, pieces, spread, without_holes
 from LungReconLib.anatomy.reading import read_segmentation
 from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of, tumors_in_lung
@@ -17,7 +18,7 @@ from LungReconLib.anatomy.sides import check_named_sides, side_of, split_lungs
 from LungReconLib.anatomy.volume import Volume, bounding_box, grid_around, paint, touches, union
 from LungReconLib.core.errors import TWO_SCANS, InputError, concerning
 from LungReconLib.core.geometry import Array, unit
-from LungReconLib.core.roles import LOBE_LABELS, SIDES, TREES, lobes_of
+from LungReconLib.core.roles import LOBE_LABELS, ROLES, SIDES, TREES, lobes_of
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class Lung:
     lobes: tuple[str, ...]
     trees: dict[str, Volume]  # by role, on their own grids and whole: they may reach into the other lung
     nodules: dict[str, Volume]  # "tumor", "tumor-2", ..., largest first
+    further: dict[str, Volume] = field(default_factory=dict)  # by their own names
 
     def mask(self, *lobes: str) -> Volume:
         """Of the given lobes together, or of the whole lung."""
@@ -73,13 +75,12 @@ def read_lung(
 ) -> tuple[Lung, list[str]]:
     """The lung of a CT, and the names of the segments that were not used.
 
-    `titles` name nodules, by segment. If there is any tumor, the `operated` lung must have one.
+    `titles` name nodules and further structures, by segment. If there is any tumor, the `operated` lung must have one.
     """
     segmentation = read_segmentation(paths, roles)
     if titles:
-        segmentation = replace(
-            segmentation, segments=[replace(s, title=titles.get(s.name, "")) for s in segmentation.segments]
-        )
+        for segments in (segmentation.segments, segmentation.roleless):
+            segments[:] = [replace(x, title=titles.get(x.name, "")) for x in segments]
     with concerning(", ".join(map(str, paths))):
         if segmentation.unmatched_roles:
             raise InputError(
@@ -94,7 +95,9 @@ def read_lung(
                 raise InputError(
                     f"the tumor lies in the other lung, not the {lung.side}. Check --side, {_TUMOR_WAY_OUT}"
                 )
-        return lung, segmentation.unused
+    further = further_in(segmentation.roleless, lung.labels, {*ROLES, *lung.nodules})
+    unused = [name for name in segmentation.unused if all(name != x.name for x in further.values())]
+    return replace(lung, further={name: x.mask for name, x in further.items()}), unused
 
 
 def assemble(segmentation: Segmentation, side: str | None, frame: Literal["ct", "aligned", "c-arm"] = "ct") -> Lung:

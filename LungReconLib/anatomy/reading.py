@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from LungReconLib.anatomy.label_maps import Entry, GreyValues, entries_in, layers_in
-from LungReconLib.anatomy.segments import Segment, Segmentation, masks_of
+from LungReconLib.anatomy.segments import UNKNOWN, Segment, Segmentation, masks_of
 from LungReconLib.anatomy.spaces import in_their_space
 from LungReconLib.anatomy.volume import Volume
 from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import visible
 from LungReconLib.core.formats import LABEL_MAPS, MESHES
-from LungReconLib.core.names import Meaning, meaning_for, meaning_of, side_in
+from LungReconLib.core.names import Meaning, is_further, meaning_for, meaning_of, side_in
 from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES
 
 log = logging.getLogger(__name__)
@@ -125,7 +125,7 @@ def _content(file: _File, by_value: bool, everything: bool) -> _Content | None:
     if everything and not (file.chosen or file.named):
         with suppress(InputError):
             return _content(replace(file, chosen=True), by_value, False)
-    path, wanted, suffix = file.path, file.chosen or file.named, _SUFFIX.search(file.path.name)
+    path, wanted, suffix = file.path, file.chosen or file.named or is_further(file.stem), _SUFFIX.search(file.path.name)
     assert suffix
     if not wanted and (suffix["mesh"] or suffix[0].lower() == ".gz"):
         return None
@@ -180,6 +180,6 @@ class _Namer:
                 )
             self.matches.setdefault(entry.name.casefold(), source)
         if key not in self.roles:
-            return meaning_for(entry.name, entry.terminology) or Meaning(IGNORE)
+            return meaning_for(entry.name, entry.terminology) or UNKNOWN
         self.matches[key] = source
         return Meaning(self.roles[key], side_in(entry.name))

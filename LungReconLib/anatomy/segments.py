@@ -7,7 +7,9 @@ from pathlib import Path
 from LungReconLib.anatomy.volume import Volume, touches
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import Meaning
-from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.core.roles import IGNORE, LOBE_LABELS
+
+UNKNOWN = Meaning(IGNORE)  # of a name that says nothing. It is told by identity from one that the user set aside
 
 
 @dataclass(frozen=True)

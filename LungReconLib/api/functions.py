@@ -91,7 +91,9 @@ def train(
 def inspect(
     segmentations: PathLike | Sequence[PathLike], *, side: str | None = None, role: Roles | None = None
 ) -> dict[str, Any]:
-    """What a segmentation holds: its `side`, the volume and centroid of its `structures`, and what is `unused`.
+    """What a segmentation holds: its `side`, the volume and centroid of its `structures`, and more.
+
+    `further` names the other structures that follow the lung, and `unused` the rest.
 
     Args:
         segmentations: One or several files or folders.

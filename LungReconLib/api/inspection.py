@@ -20,4 +20,4 @@ def inspect(
         name: {"volume_ml": round(mask.volume_ml(), 3), "centroid_ras": mask.centroid().round(2).tolist()}
         for name, mask in masks.items()
     }
-    return {"side": lung.side, "structures": structures, "unused": unused}
+    return {"side": lung.side, "structures": structures, "further": list(lung.further), "unused": unused}

@@ -1,8 +1,8 @@
 """A trained patient."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from LungReconLib.anatomy.markups import read_points
 from LungReconLib.api.arguments import as_scope
+from LungReconLib.api.graphics import Style
 from LungReconLib.api.registration import check_points
 from LungReconLib.api.session import Session
 from LungReconLib.api.viewer import Viewer
@@ -18,10 +19,8 @@ from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import PathLike
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, silent
-from LungReconLib.core.settings import MOST_MARGIN_MM, REGION_LIMIT_MM, checked_limit
-from LungReconLib.core.structure import Structure
+from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM, REGION_LIMIT_MM, checked_limit
 from LungReconLib.deformation.meshes import DeformableMeshes
-from LungReconLib.planning.margins import margins_around
 from LungReconLib.storage.archive import is_archive
 from LungReconLib.storage.outputs import writing
 from LungReconLib.storage.patient import PatientData, read_patient, write_patient
@@ -49,9 +48,11 @@ class Patient(PatientData):
         self,
         points: PathLike | Mapping[str, ArrayLike] | None = None,
         scope: PathLike | Scope | None = None,
-        margin: float = 0,
+        margin: float = MARGIN_MM,
         progress: Progress = silent,
         region_limit: float = REGION_LIMIT_MM,
+        show: str | Sequence[str] = (),
+        wedge: Sequence[float] | None = None,
     ) -> Session:
         """Starts estimating frames of one operation.
 
@@ -61,19 +62,16 @@ class Patient(PatientData):
             margin: The resection margin to draw around each nodule, in mm.
             progress: Is called with each step of any long work.
             region_limit: In mm. A nodule whose 95% confidence region is wider is not drawn.
+            show: A preset, such as "wedge" or "anatomy", and any layers or further structures to add.
+            wedge: Shows the wedge, with the largest nodule's moved out (mm), turned and tilted (degrees) by these.
         """
         if not 0 <= margin <= MOST_MARGIN_MM:
             raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
-        collapse, nodules = self.estimator.collapse, self.nodule_centres
-        margins, named = dict.fromkeys(nodules, margin), {} if points is None else self._named(points)
-        groups = cache(lambda: (self.deformable, margins_around(collapse.labels, collapse, self.meshes, margins)))
-
-        def structures(coefficients: Array) -> list[Structure]:
-            return [x for group in groups() for x in group.structures(coefficients)]
-
-        viewer = Viewer(
-            self.label, self.side, collapse, structures, nodules, named, margins, checked_limit(region_limit)
-        )
+        nodules, named = self.nodule_centres, {} if points is None else self._named(points)
+        layers = [*([show] if isinstance(show, str) else show), *["staples"] * (wedge is not None)]
+        style = Style(dict.fromkeys(nodules, margin), checked_limit(region_limit), layers, wedge or Style.wedge)
+        viewer = Viewer(self.label, self.side, self.deformable, self.further, nodules, named, style)
+        _ = viewer.wedges  # so that a wrong move is refused before the work
         return Session(self.estimator, viewer, self.optics if scope is None else as_scope(scope), progress)
 
     def _named(self, points: PathLike | Mapping[str, ArrayLike]) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from LungReconLib.anatomy.isosurfaces import surfaces_of
+from LungReconLib.anatomy.isosurfaces import further_surfaces, surfaces_of
 from LungReconLib.anatomy.lung import Lung, read_lung
 from LungReconLib.api.registration import scan_of
 from LungReconLib.core.camera import View
@@ -45,6 +45,7 @@ class Plan:
     collapse: Collapse
     chest: Chest
     nodule_centres: dict[str, Array]
+    further: dict[str, Mesh]
 
     @cached_property
     def deformable(self) -> DeformableMeshes:
@@ -61,7 +62,9 @@ def plan_for(files: LungFiles, method: str = Settings.method) -> Plan:
         patient = read_patient(files.patient)
         collapse, meshes = patient.estimator.collapse, patient.meshes
         lung = Lung(patient.side, collapse.labels, tuple(x for x in meshes if x in LOBE_LABELS), {}, {})
-        return Plan(lung, meshes, collapse, Chest.around(lung.labels, lung.side), patient.nodule_centres)
+        return Plan(
+            lung, meshes, collapse, Chest.around(lung.labels, lung.side), patient.nodule_centres, patient.further
+        )
     model = load_model(files.model) if files.model else None
     if model and model.side != files.side:
         raise InputError(f"{files.model}: is a model of {model.side} lungs. Give one of {files.side} lungs.")
@@ -80,4 +83,5 @@ def plan_of(lung: Lung, models: Mapping[str, ShapeModel] | None, scan: Pair | No
         cohort = collapse_of(lung, models, "paper" if method == "paper" else "lobes") if models else None
         meshes, chest = surfaces_of(lung), Chest.around(lung.labels, lung.side)
         collapse = cohort if cohort and method == "paper" else prior_collapse(lung, meshes, chest, cohort, scan)
-        return Plan(lung, meshes, collapse, chest, {name: x.centroid() for name, x in lung.nodules.items()})
+        centres = {name: x.centroid() for name, x in lung.nodules.items()}
+        return Plan(lung, meshes, collapse, chest, centres, further_surfaces(lung))

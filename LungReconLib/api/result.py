@@ -1,19 +1,23 @@
 """What a session makes of one frame. All that is shown, measured or exported comes from it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from LungReconLib.api.pinning import PinState
 from LungReconLib.api.viewer import Viewer
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.config import CONFIG
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal, caption_for
 from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.measures import CutMargin, Site
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import MARGIN, REGION
 from LungReconLib.core.snapshot import Snapshot
@@ -22,13 +26,17 @@ from LungReconLib.networks.prediction import Predictor
 from LungReconLib.perception.automatic import instruments_in, seen_in
 from LungReconLib.perception.rectification import Rectifier
 from LungReconLib.perception.stereo_depth import StereoDepth
+from LungReconLib.planning.wedge import cut_margin
 from LungReconLib.rendering.captions import draw_pin
+from LungReconLib.rendering.graphics import Graphics
+from LungReconLib.rendering.overlay import overlay_for
 from LungReconLib.rendering.previews import Segmentation, preview
-from LungReconLib.scope.field import clear_part, shrunk
+from LungReconLib.scope.field import clear_part, lit_part, shrunk
 from LungReconLib.scope.lens import distorted, ray_through
 from LungReconLib.scope.stereo import Packing
 from LungReconLib.scope.undistorter import WORKING_SIZE
 
+_GLANCE = 320
 ONE_EYE = "One eye only: stereo has measured no depth"
 
 
@@ -49,8 +57,7 @@ class Result:
     mask: Array | None = field(default=None, repr=False)
     right: Array | None = field(default=None, repr=False)  # of stereo, whose left eye the frame is
     packing: Packing | None = field(default=None, repr=False)  # if both came in one picture
-    pin: Array | None = None  # its pixel, unless it is hidden
-    pin_line: str = ""
+    pins: Sequence[PinState] = ()
 
     @property
     def status(self) -> str:
@@ -94,15 +101,36 @@ class Result:
 
     @cached_property
     def structures(self) -> list[Structure]:
-        """What is drawn."""
+        """The whole anatomy."""
         return self.viewer.structures(self.outcome) if isinstance(self.outcome, Estimate) else []
+
+    @cached_property
+    def nodules(self) -> dict[str, Site]:
+        """Each nodule's `lobe`, the `face` that it lies under, its `mark` there, and what hides it."""
+        return self.viewer.illustrator.sites(self.outcome) if isinstance(self.outcome, Estimate) else {}
+
+    @cached_property
+    def graphics(self) -> Graphics | None:
+        return self.viewer.graphics(self.outcome, self.nodules) if isinstance(self.outcome, Estimate) else None
+
+    @property
+    def pin(self) -> Array | None:
+        """The first pin's pixel, unless it is hidden."""
+        return self.pins[0].pixel if self.pins else None
+
+    @cached_property
+    def small(self) -> tuple[Array, Array]:
+        """The frame at a glance, and its field."""
+        assert self.frame is not None
+        step = max(max(self.frame.shape) // (2 * _GLANCE), 1)
+        return (small := shrunk(self.frame[step // 2 :: step, step // 2 :: step], _GLANCE)), lit_part(small)
 
     @cached_property
     def instruments(self) -> Array | None:
         """Of an answered frame: where they are, from 0 to 255, over the whole frame but smaller."""
         if self.frame is None or isinstance(self.outcome, Refusal):
             return None
-        return instruments_in(self.frame, self.mask, self.predictor)
+        return instruments_in(*self.small, self.mask, self.predictor)
 
     @cached_property
     def seen(self) -> Segmentation | None:
@@ -116,26 +144,23 @@ class Result:
         """Of stereo: the same result in the right camera's frame, on its picture."""
         if self.right is None:
             return None
-        eye, outcome, pin = self.scope and self.scope.right, self.outcome, None
+        eye, outcome = self.scope and self.scope.right, self.outcome
         if eye and isinstance(outcome, Estimate):
             outcome = outcome.seen_from(eye.from_left)
-        if eye and self.scope and self.pin is not None:
-            with suppress(InputError):
-                ray = ray_through(self.scope, self.pin)
-                x, y, z = transformed(eye.from_left, ray / self._depth.inverse_depths(ray)[0])
-                pin = distorted(eye.lens, np.array([[x / z, y / z]]))[0] if z > 0 else None
+        pins = [replace(x, pixel=self._in_right_eye(x.pixel)) for x in self.pins]
         other = Result(
-            self.name,
-            outcome,
-            self.right,
-            eye.lens if eye else None,
-            self.viewer,
-            self.predictor,
-            pin=pin,
-            pin_line=self.pin_line,
+            self.name, outcome, self.right, eye.lens if eye else None, self.viewer, self.predictor, pins=pins
         )
-        other.structures, other.captions = self.structures, self.captions  # text that differs would flicker in 3D
+        other.graphics, other.captions = self.graphics, self.captions  # text that differs would flicker in 3D
         return other
+
+    def _in_right_eye(self, pixel: Array | None) -> Array | None:
+        if pixel is not None and self.scope and (eye := self.scope.right):
+            with suppress(InputError):
+                ray = ray_through(self.scope, pixel)
+                x, y, z = transformed(eye.from_left, ray / self._depth.inverse_depths(ray)[0])
+                return distorted(eye.lens, np.array([[x / z, y / z]]))[0] if z > 0 else None
+        return None
 
     @cached_property
     def _depth(self) -> StereoDepth:
@@ -154,23 +179,36 @@ class Result:
             start: A pixel (x, y) of the left eye.
             end: Another.
         """
-        depth, pixels = self._depth, np.array([start, end], float)
+        return self._depth.distance(self._rays(start, end))
+
+    def cut_margins(self, start: ArrayLike, end: ArrayLike) -> dict[str, CutMargin]:
+        """What a cut would leave around each nodule. It is taken to run straight away from the scope.
+
+        Args:
+            start: A pixel (x, y) at one end of the stapler.
+            end: One at its other end.
+        """
+        if not (isinstance(estimate := self.outcome, Estimate) and (regions := self.viewer.regions(estimate))):
+            raise InputError("a margin needs a nodule with a region: an answered frame that was not moved by hand.")
+        rays, nodules = self._rays(start, end), self.viewer.illustrator.nodules
+        return {name: cut_margin(x, estimate, regions[name].covariance, rays) for name, x in nodules.items()}
+
+    def _rays(self, start: ArrayLike, end: ArrayLike) -> Array:
         assert self.scope
-        if pixels.shape != (2, 2) or not ((pixels >= 0) & (pixels < [self.scope.width, self.scope.height])).all():
-            raise InputError(
-                f"the ruler's ends must be pixels (x, y) of the left eye's {self.scope.width}×{self.scope.height}."
-            )
-        return depth.distance(np.array([ray_through(self.scope, x) for x in pixels]))
+        pixels, size = np.array([start, end], float), (self.scope.width, self.scope.height)
+        if pixels.shape != (2, 2) or not ((pixels >= 0) & (pixels < size)).all():
+            raise InputError(f"both ends must be pixels (x, y) of the frame's {size[0]}×{size[1]}.")
+        return np.array([ray_through(self.scope, x) for x in pixels])
 
     @cached_property
     def captions(self) -> list[str]:
         """What the overlay says."""
         if isinstance(self.outcome, Estimate):
-            lines = self.viewer.captions(self.outcome)
+            lines = self.viewer.captions(self.outcome, self.nodules)
             lines += [ONE_EYE] * bool(self.right is not None and (x := self.outcome.uncertainty) and not x.stereo)
         else:
             lines = [caption_for(self.viewer.label, self.viewer.side), f"No overlay: {self.reason}"]
-        return lines + [self.pin_line] * bool(self.pin_line)
+        return lines + [x.line for x in self.pins]
 
     def overlay(self) -> Array:
         """An RGB array of the frame's size. A refused frame says why, shows what was seen in it, and keeps its pin.
@@ -179,22 +217,27 @@ class Result:
         """
         if self.frame is None:
             raise InputError(f"frame {self.name} has no picture to draw on: it is damaged, or was not asked for.")
-        if isinstance(self.outcome, Estimate) and self.scope:
-            picture = self.viewer.overlay(
-                self.frame, self.scope, self.outcome, self.structures, self.instruments, self.captions
-            )
+        if self.graphics:
+            picture = self.drawn(self.frame, self.scope, self.captions)
         else:
             picture = preview(self.frame, self.seen, self.captions, whole_size=True)
-        if self.pin is not None:
-            draw_pin(picture, self.pin)
+        for pin in (x for x in self.pins if x.pixel is not None):
+            draw_pin(picture, np.asarray(pin.pixel), pin.parted)
         return self.packing.joined(picture, self.right_eye.overlay()) if self.packing and self.right_eye else picture
+
+    def drawn(self, picture: Array, scope: Scope | None, captions: Sequence[str] = ()) -> Array:
+        """The graphics of an answered frame, over it at any size."""
+        assert self.graphics and scope and isinstance(self.outcome, Estimate) and self.instruments is not None
+        clear = ~self.instruments * cv2.erode(self.small[1].view(np.uint8), None)
+        return overlay_for(scope).drawn(picture, self.graphics, self.outcome.world_to_camera, clear, captions)
 
     def record(self) -> dict[str, Any]:
         """The frame's entry in estimates.json."""
-        pin = {"pin": None if self.pin is None else np.round(self.pin, 1).tolist()} if self.pin_line else {}
-        return self.viewer.record(self.name, self.outcome) | pin
+        pins = {x.name: x.record() for x in self.pins}
+        pinned = {"pin": pins[self.pins[0].name]["pixel"], "pins": pins} if pins else {}
+        return self.viewer.record(self.name, self.outcome, self.nodules) | pinned
 
     def snapshot(self) -> Snapshot:
         """Of an answered frame, for a Slicer scene."""
         assert self.frame is not None and self.scope and isinstance(self.outcome, Estimate)
-        return self.viewer.snapshot(self.name, self.frame, self.scope, self.outcome)
+        return self.viewer.snapshot(self.name, self.frame, self.scope, self.outcome, self.captions)

@@ -112,7 +112,7 @@ def _write_frames(results: Iterable[Result], footage: Footage, outputs: Outputs,
 def _perceived(result: Result) -> Result:
     """Not in the drawing threads: each would start threads for the network, and shapes would depend on their order."""
     for eye in filter(None, (result, result.right_eye)):
-        _ = eye.instruments, eye.seen, eye.structures
+        _ = eye.instruments, eye.seen, eye.graphics, eye.captions
     return result
 
 

@@ -9,10 +9,11 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from LungReconLib.api.annotations import Annotations
 from LungReconLib.api.arguments import as_frame, as_mask
-from LungReconLib.api.pinning import NOTHING_TO_PIN, TissuePin, pin_site
+from LungReconLib.api.pinning import NOTHING_TO_PIN, Pins
 from LungReconLib.api.result import Result
 from LungReconLib.api.viewer import Viewer
 from LungReconLib.baseline.estimator import NEEDS_MASKS
@@ -48,6 +49,18 @@ _ZOOMED = (
 )
 
 
+PinOrder = tuple[int, tuple[float, float] | None]  # a frame, and a pixel or none for the nodules
+
+
+def add_pins(pins: Pins, result: Result, pixel: ArrayLike | None) -> None:
+    if result.frame is None:
+        raise InputError(NOTHING_TO_PIN)
+    if pixel is not None:
+        return pins.add_at(result.frame, pixel)
+    for fault in pins.add_over_nodules(result.viewer, result.frame, result.scope, result.outcome):
+        log.warning("One nodule has no pin: %s", fault)
+
+
 class Session:
     """One operation on a patient, through one scope. `Patient.session` makes it.
 
@@ -58,7 +71,8 @@ class Session:
         self.estimator, self.viewer, self.optics, self._progress = estimator, viewer, optics, progress
         self._live: LiveEstimator | None = None
         self._count, self._radii = 0, list[float]()
-        self._order = EyeOrder()  # of the feed
+        self._order, self._pins = EyeOrder(), Pins()  # of the feed
+        self._latest: Result | None = None
 
     def fine_tune(self, outlined: Iterable[tuple[PathLike | Array, PathLike | Array]]) -> None:
         """Learns this operation's look, in seconds, unless the network outlines it well already.
@@ -139,6 +153,7 @@ class Session:
         pictures: bool = True,
         right: PathLike | None = None,
         stereo: str | None = None,
+        pin_at: Sequence[tuple[int, float, float]] = (),
     ) -> Iterator[Result]:
         """Estimates every frame of a video, in order. Of a folder, it estimates each picture on its own.
 
@@ -147,26 +162,29 @@ class Session:
             live: Whether each frame may use only itself and earlier ones.
             masks: A folder of masks, named like their frames. They also fine-tune the network for the other frames.
             landmarks: A JSON file that pairs points of the CT with pixels.
-            pin: The frame, counted from 0, at which the surface over the nodule is pinned.
-            resection: The frame from which only the pin is followed.
+            pin: The frame, counted from 0, at which the surface over each nodule is pinned.
+            resection: The frame from which only pins are followed.
             pictures: Without them a video is read only once, and its results have no overlay.
             right: The right eye's video, folder or picture, if `source` is the left eye's.
             stereo: "side-by-side" or "top-bottom", if each picture holds both eyes.
+            pin_at: More pins, on any tissue. Each is a frame, and the x and y of a pixel in it.
         """
         footage = source if isinstance(source, Footage) else self.footage(source, right, stereo)
         annotations = Annotations.read(footage, optional_path(masks), optional_path(landmarks))
         if not annotations.masks and self.estimator.needs_masks:
             raise InputError(f"{footage.path}: {NEEDS_MASKS}. Give --masks, or train again with --examples.")
         tracks = footage.video and isinstance(self.estimator, FitEstimator)
-        if not tracks and (live, pin, resection) != (False, None, None):
+        if not tracks and (live, pin, resection, len(pin_at)) != (False, None, None, 0):
             raise InputError("--live, --pin and --resection need a video, and a patient of the default method.")
-        for index in (x for x in (pin, resection) if x is not None):
+        for index in (x for x in (pin, resection, *(x[0] for x in pin_at)) if x is not None):
             footage.named(str(index))
         if not live:  # which learns from each mask as it comes
             self.fine_tune(annotations.outlined(footage))
         if not tracks:
             return self._stills(footage, annotations)
-        return self.results(self.track(footage, annotations, live, resection), footage, annotations, pin, pictures)
+        pins: list[PinOrder] = [(pin, None)] if pin is not None else []
+        pins += [(index, (x, y)) for index, x, y in pin_at]
+        return self.results(self.track(footage, annotations, live, resection), footage, annotations, pins, pictures)
 
     def follow(
         self, frame: Array, seconds: float, held: int = 0, right: Array | None = None, stereo: str | None = None
@@ -189,7 +207,20 @@ class Session:
         elif self._live is None:
             check_mono(eyes.left)
         self._live, small = self._live or LiveEstimator(self._tracker, self.optics, held), eyes.shrunk(WORKING_SIZE)
-        return self.result_of(self._live.follow(InputFrame(index, seconds, small.left, right=small.right)), eyes)
+        result = self.result_of(self._live.follow(InputFrame(index, seconds, small.left, right=small.right)), eyes)
+        self._pins.follow(eyes.left)
+        self._latest = replace(result, pins=self._pins.states(result.scope, result.outcome))
+        return self._latest
+
+    def pin(self, pixel: ArrayLike | None = None) -> None:
+        """Pins tissue in the latest frame of a live feed. Later results have the pins.
+
+        Args:
+            pixel: Its (x, y). Without one, the surface over each nodule is pinned.
+        """
+        if self._latest is None:
+            raise InputError("there is no frame to pin yet. Follow one first.")
+        add_pins(self._pins, self._latest, pixel)
 
     def _stills(self, footage: Footage, annotations: Annotations) -> Iterator[Result]:
         """A picture that cannot be used is refused. If none can, the input is bad as a whole."""
@@ -251,39 +282,36 @@ class Session:
         tracked: Iterable[TrackedFrame],
         footage: Footage,
         annotations: Annotations,
-        pin: int | None,
+        pins: Sequence[PinOrder],
         pictures: bool,
     ) -> Iterator[Result]:
         """A sweep's estimates come late, so its frames are read a second time if they are needed."""
         assert footage.video
-        decoded, pinned = footage.video.frames() if pictures or pin is not None else iter(()), None
-        ahead, tried, failure = next(decoded, None), list[TrackedFrame](), None
+        decoded, pinned = footage.video.frames() if pictures or pins else iter(()), Pins()
+        ahead, tried, failures = next(decoded, None), list[TrackedFrame](), list[tuple[int, bool, str]]()
         for found in tracked:
-            tried += [found] * (pin is not None and found.index % (len(footage.names) // _PIN_TRIALS + 1) == 0)
-            if not (ahead and ahead.index == found.index):
-                failure = NOTHING_TO_PIN if found.index == pin else failure
-                yield self.result_of(found, None)
-                continue
-            frame, eyes, ahead = ahead.picture, footage.eyes_of(ahead), next(decoded, None)
-            result = self.result_of(found, eyes, annotations.mask(frame_name(found.index), frame))
-            if pinned:
+            tried += [found] * (bool(pins) and found.index % (len(footage.names) // _PIN_TRIALS + 1) == 0)
+            if ahead and ahead.index == found.index:
+                frame, eyes, ahead = ahead.picture, footage.eyes_of(ahead), next(decoded, None)
+                result = self.result_of(found, eyes, annotations.mask(frame_name(found.index), frame))
                 pinned.follow(frame)
-            if found.index == pin:
+            else:
+                result = self.result_of(found, None)
+            for index, pixel in (x for x in pins if x[0] == found.index):
                 try:
-                    pinned = TissuePin.over_nodule(self.viewer, frame, result.scope, result.outcome)
+                    add_pins(pinned, result, pixel)
                 except InputError as error:  # the estimates are worth keeping all the same
-                    failure = str(error)
-            yield replace(result, pin=pinned.pixel, pin_line=pinned.line) if pinned else result
-        if failure:
-            log.warning("No pin was set at frame %d: %s %s", pin, failure, self._pinnable(tried, footage))
+                    failures.append((index, pixel is None, str(error)))
+            yield result if result.frame is None else replace(result, pins=pinned.states(result.scope, result.outcome))
+        for index, over_nodule, why in failures:
+            log.warning("No pin was set at frame %d: %s %s", index, why, self._pinnable(tried, footage) * over_nodule)
 
     def _pinnable(self, tried: Sequence[TrackedFrame], footage: Footage) -> str:
         answered, found = {frame_name(x.index): x for x in tried if isinstance(x.result, Located)}, []
         for name, frame in footage.frames(answered):
             with suppress(InputError):
-                pin_site(
-                    self.viewer, frame, (result := self.result_of(answered[name], Eyes(frame))).scope, result.outcome
-                )
+                result = self.result_of(answered[name], Eyes(frame))
+                Pins().add_over_nodules(self.viewer, frame, result.scope, result.outcome)
                 found.append(str(int(name)))
         listed = ", ".join(even_share(found, 12))
         return (

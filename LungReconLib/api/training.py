@@ -97,7 +97,7 @@ def _patient_for(case: Case, settings: Settings, label: str, progress: Progress)
         "examples": digest(path for pair in files for path in pair),
     }
     return Patient(
-        label, lung.side, settings, case.optics, estimator, plan.meshes, plan.nodule_centres, digests
+        label, lung.side, settings, case.optics, estimator, plan.meshes, plan.nodule_centres, digests, plan.further
     ), losses
 
 

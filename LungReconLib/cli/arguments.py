@@ -2,11 +2,13 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from LungReconLib import PROGRAM
+from LungReconLib.core.presets import LAYERS, PRESETS
 from LungReconLib.core.roles import CLICK_LABELS, ROLES, SIDES, Click
-from LungReconLib.core.settings import LAYOUTS, METHODS, RANGES, REGION_LIMIT_MM, TRANSLATIONS, Settings
+from LungReconLib.core.settings import LAYOUTS, MARGIN_MM, METHODS, RANGES, REGION_LIMIT_MM, TRANSLATIONS, Settings
 
 
 def _role(text: str) -> tuple[str, str]:
@@ -25,6 +27,29 @@ def _click(text: str) -> Click:
     if click.role not in CLICK_LABELS:
         raise argparse.ArgumentTypeError(f"there is no role {role!r}. Use {', '.join(CLICK_LABELS)}")
     return click
+
+
+def _numbers(form: str, *kinds: type) -> Callable[[str], tuple[float, ...]]:
+    def parsed(text: str) -> tuple[float, ...]:
+        try:
+            return tuple(kind(x) for kind, x in zip(kinds, re.split("[:,]", text), strict=True))
+        except ValueError:
+            raise argparse.ArgumentTypeError(f"{text!r} must be {form}") from None
+
+    return parsed
+
+
+def _drawing(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
+    command.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
+    command.add_argument("--margin", type=float, default=MARGIN_MM, metavar="MM", help="default: %(default)g")
+    limit = "a nodule whose 95%% region is wider is not drawn; default: %(default)g"
+    command.add_argument("--region-limit", type=float, default=REGION_LIMIT_MM, metavar="MM", help=limit)
+    shown = f"a preset ({', '.join(PRESETS)}), a layer to add ({', '.join(LAYERS)}), or a further structure's name"
+    command.add_argument("--show", action="append", default=[], metavar="WHAT", help=f"{shown}; may be repeated")
+    moves = "OUT,TURN,TILT"
+    meaning = "show the wedge, moved from the proposed one by these mm and degrees"
+    command.add_argument("--wedge", type=_numbers(moves, float, float, float), metavar=moves, help=meaning)
 
 
 def _board(text: str) -> tuple[int, int]:
@@ -137,16 +162,17 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("input", type=Path, metavar="INPUT", help=footage)
     _stereo(estimate)
     estimate.add_argument("--masks", type=Path, metavar="DIR", help=masks)
-    estimate.add_argument("--points", type=Path, metavar="P.mrk.json", help="points in the CT, to follow the lung")
-    estimate.add_argument("--scope", type=Path, help="a calibration in place of the one used in training")
+    _drawing(estimate)
     estimate.add_argument("--landmarks", type=Path, metavar="FILE", help="JSON that pairs points of the CT with pixels")
     estimate.add_argument("--live", action="store_true", help="of a video: use only each frame and earlier ones")
-    estimate.add_argument("--pin", type=int, metavar="N", help="at this frame, pin the surface over the nodule")
-    estimate.add_argument("--resection", type=int, metavar="N", help="the frame from which only the pin is followed")
+    estimate.add_argument("--pin", type=int, metavar="N", help="at this frame, pin the surface over each nodule")
+    place, pair = _numbers("N:X,Y", int, float, float), "N:X,Y,X,Y"
+    estimate.add_argument("--pin-at", type=place, action="append", default=[], metavar="N:X,Y", help="pin any tissue")
+    for option, meaning in (("--ruler", "the distance, with stereo,"), ("--cut", "the margin of a cut")):
+        ends, words = _numbers(pair, str, *[float] * 4), f"print {meaning} between two pixels of frame N"
+        estimate.add_argument(option, type=ends, action="append", default=[], metavar=pair, help=words)
+    estimate.add_argument("--resection", type=int, metavar="N", help="the frame from which only pins are followed")
     estimate.add_argument("--scene-frame", metavar="NAME", help="the frame for scene.mrb; default: the first answered")
-    estimate.add_argument("--margin", type=float, default=0, metavar="MM", help="the resection margin to draw")
-    limit = "a nodule whose 95%% region is wider is not drawn; default: %(default)g"
-    estimate.add_argument("--region-limit", type=float, default=REGION_LIMIT_MM, metavar="MM", help=limit)
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ and refused/ or overlay.mp4, and scene.mrb")
 

@@ -12,6 +12,7 @@ from LungReconLib.core.progress import Progress
 from LungReconLib.core.settings import Settings
 
 if TYPE_CHECKING:
+    from LungReconLib.api.session import Session
     from LungReconLib.core.snapshot import Snapshot
 
 
@@ -60,18 +61,22 @@ def _keywords(args: Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name != "command"} | {"role": dict(args.role)}
 
 
+def _session(args: Namespace, progress: Progress) -> "Session":
+    return lungrecon.load_patient(args.patient, progress).session(
+        args.points, args.scope, args.margin, progress, args.region_limit, args.show, args.wedge
+    )
+
+
 def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import estimation, results_folder
 
-    session = lungrecon.load_patient(args.patient, progress).session(
-        args.points, args.scope, args.margin, progress, args.region_limit
-    )
-    drawn = not args.no_overlay
+    drawn, names = not args.no_overlay, ("live", "masks", "landmarks", "pin", "pin_at", "resection", "right", "stereo")
     outputs = results_folder.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
-    options = {
-        name: getattr(args, name) for name in ("live", "masks", "landmarks", "pin", "resection", "right", "stereo")
-    }
-    answered, count = estimation.estimate(session, args.input, outputs, progress, **options)
+    session, measures = _session(args, progress), estimation.Measures(args.ruler, args.cut)
+    options = {name: getattr(args, name) for name in names}
+    answered, count = estimation.estimate(session, args.input, outputs, progress, measures, **options)
+    for line in measures.lines:
+        print(tables.printable(line))
     print(f"Answered {answered} of {count} frames: {args.output / results_folder.ESTIMATES}")
 
 

@@ -23,6 +23,7 @@ def anatomy(found: Mapping[str, Any]) -> str:
         for name, structure in found["structures"].items()
     ]
     unused = f"\nNot used: {', '.join(found['unused'])}" if found["unused"] else ""
+    unused = (f"\nFurther structures: {', '.join(found['further'])}" if found["further"] else "") + unused
     return plain([[f"{found['side'].capitalize()} lung", "ml", "R", "A", "S"], *rows]) + printable(unused)
 
 

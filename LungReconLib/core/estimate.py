@@ -54,13 +54,14 @@ def state_lines(
     limit_mm: float,
 ) -> list[str]:
     """What an overlay says of its estimate."""
-    volume = f"At {remaining_volume:.0%} of its volume"
+    volume = f"The lung is at {remaining_volume:.0%} of its inflated volume"
     if estimate.uncertainty is None:
         return [f"{volume}. {'Adjusted by hand, error' if estimate.by_hand else 'Error'} unknown"]
     lines = [region.sentence(name, margins_mm.get(name, 0), limit_mm) for name, region in regions.items()][:_MOST_LINES]
     advice = [f"To narrow it, {estimate.uncertainty.advice}"] if too_wide(regions, limit_mm) else []
     return [
         f"{volume}. Regions are calibrated on {estimate.uncertainty.calibrated_on}",
+        *[f"The lung is being held: its tissue has moved up to {x.most_mm:.0f} mm" for x in [estimate.handling] if x],
         *lines,
         *[UNCHECKED] * (not estimate.uncertainty.surveyed),
         *advice,
@@ -93,6 +94,8 @@ def frame_record(
         "remaining_volume": round(remaining_volume, 4),
         "points": dict(zip(points, seen.round(3).tolist())),
     }
+    if result.handling:
+        record["handled_mm"] = round(result.handling.most_mm, 1)
     if result.uncertainty:
         stacked = np.reshape(list(covariances.values()), (-1, 3, 3))
         record["covariances"] = dict(zip(covariances, ((stacked + stacked.swapaxes(1, 2)) / 2).round(4).tolist()))

@@ -46,6 +46,18 @@ class Mesh:
         first = np.where(distances > 0, distances, np.inf).argmin()
         return int(near[first]), weights[first]
 
+    def part(self, kept: Array) -> tuple["Mesh", Array]:
+        """The triangles whose corners are all kept, and the indices that its vertices had."""
+        used, corners = np.unique(self.triangles[kept[self.triangles].all(axis=1)], return_inverse=True)
+        return Mesh(self.vertices[used], corners.reshape(-1, 3).astype(np.int32)), used
+
+    def isoline(self, values: Array) -> Array:
+        """Where values at the vertices pass through 0, as line segments (n, 2, 3) in no order."""
+        edges = self.edges()
+        first, second = edges[np.not_equal(*(values[edges.T] > 0))].T  # a triangle has two of those, or none
+        along = (values[first] / (values[first] - values[second]))[:, None]
+        return ((1 - along) * self.vertices[first] + along * self.vertices[second]).reshape(-1, 2, 3)
+
     def centroid(self) -> Array:
         """Of the volume that it encloses."""
         middle = self.vertices.mean(axis=0, dtype=float)

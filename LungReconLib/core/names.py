@@ -31,6 +31,8 @@ _SHORT = {
 _DENSITY_CLASSES = {"emphysema", "inflated", "infiltration", "collapsed"}
 _FILLERS = {"of", "the", "and", "lobe", "pulmonary", "blood", "tree", "main", "mask", "label", "seg", "segmentation"}
 _FILLERS |= {"mesh", "model", "surface", "lps", "ras"}
+_SEGMENT_WORDS = {"apical", "apicoposterior", "posterior", "anterior", "lateral", "medial", "superior", "inferior"}
+_SEGMENT_WORDS |= {"basal", "lingular", "lingula"}
 
 
 @dataclass(frozen=True)
@@ -89,3 +91,16 @@ def meaning_for(name: str, terminology: str) -> Meaning | None:
     """By name, else by terminology. A margin cloned from a tumor keeps its terminology, so that makes no tumor."""
     coded = meaning_of(_terminology_words(terminology))
     return meaning_of(name) or (coded if coded and coded.role != "tumor" else None)
+
+
+def is_segment(name: str) -> bool:
+    """Whether it names a bronchopulmonary segment, as S3, RS10 or "right apical segment" do."""
+    words, numbered = words_of(name), re.search(r"(?<![a-z])[rl]?s ?(10|[1-9])(?!\d)", name.casefold())
+    others = {_ROLE_OF[x] for x in words & _ROLE_OF.keys()} - {"upper", "middle", "lower", "lung"}
+    return not (others or "margin" in words) and bool(numbered or ("segment" in words and words & _SEGMENT_WORDS))
+
+
+def is_further(name: str) -> bool:
+    """Whether a file of this name is worth reading, though it has no role."""
+    branch = re.fullmatch(r"[rl]?[abv] ?(10|[1-9])[a-c]?", name.casefold())
+    return is_segment(name) or bool(branch or words_of(name) & {"node", "nodes", "lymph"})

@@ -16,6 +16,7 @@ ROLES = (*LOBE_LABELS, *TREES, "tumor")
 IGNORE = "ignore"  # in place of a role
 MARGIN = "margin"  # the role of the tissue to be cut out around a nodule
 REGION = "region"  # and of the ellipsoid in which a nodule lies 95 times in 100
+MARK, STAPLES, BORDER, FURTHER = "× pleura over it", "staple line", "segments' border", "further structure"
 
 COLOURS = {
     "upper": (120, 205, 255),
@@ -28,7 +29,11 @@ COLOURS = {
     "airways": (250, 245, 215),
     "tumor": (70, 255, 90),
     MARGIN: (255, 255, 80),
-    REGION: (0, 255, 220),
+    REGION: (255, 255, 255),  # and dashed: form tells it from the tumor, where colour does not
+    MARK: (255, 255, 255),
+    STAPLES: (0, 225, 255),
+    BORDER: (235, 235, 235),
+    FURTHER: (200, 120, 255),
 }
 
 

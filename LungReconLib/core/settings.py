@@ -17,6 +17,7 @@ _LINE_WORDS = dict(zip(LINES, ("anterior ant aal", "mid middle midaxillary mal",
 MOST_SCOPE_ANGLE = 120
 MARGIN_MM, MOST_MARGIN_MM = 20.0, 50.0
 REGION_LIMIT_MM, MOST_REGION_LIMIT_MM = 20.0, 100.0  # a nodule whose 95% region is wider is not drawn
+WEDGE_MOVES = {"out": 30.0, "turn": 180.0, "tilt": 60.0}  # the most, in mm and degrees
 PICTURES = (100, 100_000)
 OMEGA_REACH = 0.05  # ω varies over a width of 0.1 around 1
 

@@ -60,7 +60,8 @@ class Region:
         aside = np.eye(3) - np.outer(sight, sight)
         across = np.sqrt(CHI2_95 * np.linalg.eigvalsh(aside @ self.covariance @ aside)[-1])
         deep = np.sqrt(CHI2_95 * sight @ self.covariance @ sight)
-        sizes = f"{name}: 95% within {np.ceil(self.radius_mm):.0f} mm ({across:.0f} across, {deep:.0f} in depth)"
+        sizes = f"{name}: 95% sure within a radius of {np.ceil(self.radius_mm):.0f} mm"
+        sizes += f" ({across:.0f} across, {deep:.0f} in depth)"
         if self.radius_mm > limit_mm:
             return f"{sizes}. Not drawn, as that is over {limit_mm:g} mm"
         return f"{sizes}. Wider than its {margin_mm:g} mm margin" if 0 < margin_mm < self.radius_mm else sizes

@@ -17,11 +17,11 @@ from LungReconLib.perception.cropped import Cropped, DarkFrame, regridded
 from LungReconLib.perception.outline import LABELS, Outline, mask_from
 from LungReconLib.rendering.previews import Segmentation
 from LungReconLib.scope.canvas import CANVAS, Picture, on_canvas
-from LungReconLib.scope.field import lit_part, shrunk
+from LungReconLib.scope.field import shrunk
 from LungReconLib.scope.lens import pinhole_pixels, spanning
 
 _USUAL_REACH = 0.75  # x/z at the field's edge. The lens hardly changes what tissue or an instrument looks like
-_INSTRUMENTS_SIZE, _SEEN_SIZE = 320, 640
+_SEEN_SIZE = 640
 _LEAST_LUNG = 0.2  # of the field, against which doubt is weighed where there is less
 _ORDER = [0, 2, 1]  # a prediction's classes, as the LABELS have them
 
@@ -57,13 +57,14 @@ def automatic_outline(cropped: Cropped, predictor: Predictor) -> Outline:
     return Outline(_segmentation(mask_from(cropped, scores, LABELS), prediction, cropped.pasted), scores, undecided)
 
 
-def instruments_in(frame: Array, mask: Array | None, predictor: Predictor | None) -> Array:
-    """From 0 to 255, over the whole frame but smaller, so that they can be drawn in front of the overlay."""
+def instruments_in(small: Array, field: Array, mask: Array | None, predictor: Predictor | None) -> Array:
+    """From 0 to 255, over a small copy of the frame, so that they can be drawn in front of the overlay."""
     if mask is not None and (mask == IGNORED).any():
-        return shrunk((mask == IGNORED).view(np.uint8) * np.uint8(255), 2 * _INSTRUMENTS_SIZE)
-    small = shrunk(frame, _INSTRUMENTS_SIZE)
+        return cv2.resize(
+            (mask == IGNORED).view(np.uint8) * np.uint8(255), field.shape[::-1], None, 0, 0, cv2.INTER_AREA
+        )
     try:
-        cropped = Cropped(small, lit_part(small))
+        cropped = Cropped(small, field)
     except DarkFrame:
         predictor = None
     if predictor is None:

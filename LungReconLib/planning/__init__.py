@@ -1,1 +1,1 @@
-"""Ports and margins."""
+"""Ports, margins and the resection."""

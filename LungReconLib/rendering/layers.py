@@ -7,12 +7,10 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.camera import Scope
-from LungReconLib.core.estimate import Estimate
-from LungReconLib.core.geometry import Array, transformed
+from LungReconLib.core.geometry import Array
 from LungReconLib.core.kernels import eased, kernel
-from LungReconLib.core.mesh import joined
-from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, TREES
-from LungReconLib.core.structure import Structure
+from LungReconLib.core.mesh import Mesh, joined
+from LungReconLib.core.roles import COLOURS, FURTHER, LOBE_LABELS, MARGIN, TREES
 from LungReconLib.rendering.raster import rasterize, summed_normals
 
 _FADED_MM = 70.0  # this far behind the pleura, a tree is at its faintest
@@ -24,46 +22,40 @@ class _Style(NamedTuple):
     rim: int = 0  # its width in pixels
     rim_opacity: float = 1.0
     solid: bool = False  # lit, and dark just behind a nearer branch, which shows what crosses in front
-    fading: float = 0.0  # the opacity that it loses with depth behind the layer before it
-    dimming: float = 0.0  # and that it loses where that layer is in front
+    fading: float = 0.0  # the opacity that it loses with depth behind the pleura
+    dimming: float = 0.0  # and that it loses where a tree is in front
 
 
 # In the order of painting. The tumor is never hidden: branches in front only dim it, and its outline stays whole.
 _STYLES = {
-    tuple(LOBE_LABELS): _Style(0.06, grazing=0.4, rim=2, rim_opacity=0.9),
-    TREES: _Style(0.92, solid=True, fading=0.62),
-    (MARGIN,): _Style(0.1, rim=2, rim_opacity=0.9),
-    (REGION,): _Style(0.08, grazing=0.4, rim=3),
-    ("tumor",): _Style(0.92, rim=3, solid=True, dimming=0.42),
+    tuple(LOBE_LABELS): _Style(0.06, grazing=0.4),
+    TREES: _Style(0.8, solid=True, fading=0.55),
+    (MARGIN,): _Style(0.12),
+    (FURTHER,): _Style(0.6, rim=2, solid=True),
+    ("tumor",): _Style(0.9, solid=True, dimming=0.35),
 }
 
 
-def painted(structures: Sequence[Structure], estimate: Estimate, pinhole: Scope) -> tuple[Array, Array]:
-    """Premultiplied RGBA, and where the tumor or, without one, its region is."""
-    paint, target = (np.zeros((pinhole.height, pinhole.width, channels), np.uint8) for channels in (4, 1))
-    before = np.full(paint.shape[:2], np.inf, np.float32)  # the depth of the lobes, and then of the trees
-    lobes_shown = any(structure.role in LOBE_LABELS for structure in structures)
+def paint_solids(paint: Array, solids: Sequence[tuple[str, Mesh]], pleura: Array, pinhole: Scope) -> None:
+    """Onto premultiplied RGBA, by role. The meshes are in the camera's frame; `pleura` is the lobes' depth, coarser."""
+    before = cv2.resize(pleura, paint.shape[1::-1], interpolation=cv2.INTER_NEAREST)  # and then that of the trees
     for roles, style in _STYLES.items():
-        if not (chosen := [structure for structure in structures if structure.role in roles]):
-            before = np.full_like(before, np.inf) if roles == TREES else before
+        if not (chosen := [(role, mesh) for role, mesh in solids if role in roles]):
+            if roles == TREES:
+                before[:] = np.inf
             continue
-        meshes = [structure.collapsed(estimate.coefficients) for structure in chosen]
+        meshes = [mesh for _, mesh in chosen]
         mesh = joined(meshes)
-        mesh = mesh.moved_to(transformed(estimate.world_to_camera, mesh.vertices))
         window, camera = _window(mesh.vertices, pinhole)
-        raster = rasterize(mesh, np.eye(4), camera, len(mesh.triangles) if roles == TREES else None)
+        raster = rasterize(mesh, np.eye(4), camera, len(mesh.triangles) if style.solid else None)
         facing = _facing(mesh.vertices, summed_normals(mesh.vertices, mesh.triangles))
         owners = np.repeat(np.arange(len(meshes) + 1, dtype=np.int32), [*(len(x.triangles) for x in meshes), 1])
-        nearest = cv2.erode(raster.depth, np.ones((7, 7), np.uint8)) if style.solid else raster.depth
-        colours, behind = np.array([COLOURS[x.role] for x in chosen], np.float32), np.ascontiguousarray(before[window])
+        nearest = cv2.erode(raster.depth, np.ones((7, 7), np.uint8)) if roles == TREES else raster.depth
+        colours, behind = np.array([COLOURS[x] for x, _ in chosen], np.float32), np.ascontiguousarray(before[window])
         surface = raster.triangle, raster.weights, raster.depth, mesh.triangles
-        style = style._replace(fading=0.0) if not lobes_shown else style  # there is no pleura to lie behind
         _lay(paint, window[0].start, window[1].start, *surface, facing, owners, colours, nearest, behind, style)
-        if roles[0] in (*LOBE_LABELS, *TREES):
+        if roles == TREES:
             before[:], before[window] = np.inf, raster.depth
-        elif roles[0] != MARGIN:
-            target[:], target[window] = 0, raster.covered[..., None]
-    return paint, target[..., 0]
 
 
 def _window(vertices: Array, pinhole: Scope) -> tuple[tuple[slice, slice], Scope]:
@@ -112,7 +104,7 @@ def _lay(
             opacity = style.opacity + style.grazing * (1 - faced) ** 3
             if style.solid:
                 light = (0.3 + 0.7 * faced) * (1 - 0.6 * eased((depth[y, x] - nearest[y, x] - 2) / 6))
-                glint = 50 * faced**24
+                glint = 50 * faced**24 if faced > 0.8 else 0.0
             if style.fading:  # beyond the lung's outline, trees lie in the mediastinum or behind the wall: deep, too
                 deep = eased((depth[y, x] - before[y, x]) / _FADED_MM) if before[y, x] < np.inf else 1.0
                 light, opacity = light * (1 - 0.35 * deep), opacity - style.fading * deep

@@ -45,6 +45,7 @@ class PatientData:
     meshes: dict[str, Mesh]  # lobes, trees and nodules as users see them, inflated
     nodule_centres: dict[str, Array]
     digests: dict[str, str]
+    further: dict[str, Mesh]  # segments, named branches and lymph nodes
 
 
 def write_patient(path: Path, patient: PatientData) -> None:
@@ -55,13 +56,14 @@ def write_patient(path: Path, patient: PatientData) -> None:
         "digests": patient.digests,
         "optics": optics_to_json(patient.optics),
         "meshes": list(patient.meshes),
+        "further": list(patient.further),
         "nodule_centres": {name: centre.tolist() for name, centre in patient.nodule_centres.items()},
     }
     estimator = patient.estimator
     archive = _fit_archive(estimator) if isinstance(estimator, FitEstimator) else _paper_archive(estimator)
     archive.manifest.update(manifest)
     _put_collapse(archive, estimator.collapse)
-    for n, mesh in enumerate(patient.meshes.values()):
+    for n, mesh in enumerate([*patient.meshes.values(), *patient.further.values()]):
         archive.put_mesh(f"meshes.{n}", mesh.moved_to(mesh.vertices.astype(np.float32)))
     save(path, "patient", archive)
 
@@ -82,17 +84,18 @@ def read_patient(path: Path, progress: Progress = silent) -> PatientData:
         settings, label, side = Settings(**manifest["settings"]), manifest["label"], manifest["side"]
         optics = optics_from_json(manifest["optics"])
         meshes = {name: archive.mesh(f"meshes.{n}") for n, name in enumerate(manifest["meshes"])}
+        further = {x: archive.mesh(f"meshes.{n}") for n, x in enumerate(manifest.get("further", []), len(meshes))}
         centres = {name: np.array(centre) for name, centre in manifest["nodule_centres"].items()}
         if settings.method == "paper":
             return PatientData(
-                label, side, settings, optics, _paper_estimator(archive, settings), meshes, centres, digests
+                label, side, settings, optics, _paper_estimator(archive, settings), meshes, centres, digests, further
             )
         collapse = _collapse(archive)
         thorax = Thorax.of(collapse, Chest.around(collapse.labels, side))
         space = SearchSpace.of(thorax.chest, [View.from_json(port["view"]) for port in manifest["ports"]], settings)
         if not is_outdated(path):
             estimator = _fit_estimator(archive, collapse, thorax, space, settings)
-            return PatientData(label, side, settings, optics, estimator, meshes, centres, digests)
+            return PatientData(label, side, settings, optics, estimator, meshes, centres, digests, further)
         had_examples = digests["examples"] != digest([])
     log.warning(
         "This patient was trained by another version of LungRecon. Its anatomy, collapse, views, scope and label are "
@@ -102,7 +105,9 @@ def read_patient(path: Path, progress: Progress = silent) -> PatientData:
         else "It had no example frames, so none need be given again. Train again to avoid this wait in future.",
     )
     estimator, _ = prepare(collapse, thorax, space, [], settings, progress)
-    return PatientData(label, side, settings, optics, estimator, meshes, centres, digests | {"examples": digest([])})
+    return PatientData(
+        label, side, settings, optics, estimator, meshes, centres, digests | {"examples": digest([])}, further
+    )
 
 
 def _put_collapse(archive: Archive, collapse: Collapse) -> None:
