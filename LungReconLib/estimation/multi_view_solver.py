@@ -25,12 +25,13 @@ from LungReconLib.tracking.tissue_map import TissueMap
 LOOK_AROUND = "look around for ten seconds, moving the scope in and out, with the lung's edge in view"
 _SIZE_SPREAD = 0.15  # of a map that only one picture has placed
 _LOOSER = 3
+_DISAGREEMENT = 0.1  # little, because the covariance of one round already allows for most of it
 _LEAST_MISFIT = 0.6  # a fit that is closer than usual has had little to explain
 _TELLING = 8  # keyframes: with fewer, the mirrored chest often wins by chance
 _KEPT = 4  # explanations, for the next round
 _STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
 THOROUGH, AGAIN = Effort(40, 4, _STAGES, restarts=5, views=6), Effort(0, 0, (((1.5, 1), 4),), restarts=8, views=10)
-LIVE, LIVE_AGAIN = Effort(20, 3, _STAGES[:2], restarts=2, views=4), Effort(0, 0, AGAIN.stages, restarts=2, views=6)
+LIVE, LIVE_AGAIN = Effort(20, 3, _STAGES[:2], restarts=2, views=4), Effort(0, 0, AGAIN.stages, restarts=2, views=9)
 _MIRRORED = Effort(24, 0, _STAGES[:2], restarts=2)
 
 
@@ -76,6 +77,18 @@ class Solution:
             other.surveyed,
             other.stereo,
         )
+
+    def averaged(self, other: "Solution") -> "Solution":
+        """With a later one. The surer counts for more, and the mean is less sure by what the two disagree."""
+        share = 1 / (1 + (np.trace(other.covariance[3:6, 3:6]) / np.trace(self.covariance[3:6, 3:6])) ** 2)
+        share = max(float(share), 0.35)
+        ours, theirs, mean = self.placement, other.placement, self.towards(other, share)
+        move = theirs.world_to_map @ np.linalg.inv(ours.world_to_map)
+        weights = (theirs.weights - ours.weights)[: len(self.covariance) - 7]
+        gap = np.concatenate(
+            [cv2.Rodrigues(move[:3, :3])[0][:, 0], move[:3, 3], [np.log(theirs.mm / ours.mm)], weights]
+        )
+        return replace(mean, covariance=other.covariance + _DISAGREEMENT * np.outer(gap, gap))
 
 
 class Solver:
@@ -142,7 +155,11 @@ class Solver:
 
     def round(self, effort: Effort) -> Steps[Solution | Refusal]:
         """One with proposals searches the whole chest, and also judges the lens and the patient."""
-        self.verdict = yield from self._round(effort)
+        found = yield from self._round(effort)
+        # A live round sees only a few keyframes, and errs as they do. The mean of several rounds errs less.
+        if isinstance(found, Solution) and isinstance(self.verdict, Solution) and effort in (LIVE, LIVE_AGAIN):
+            found = self.verdict.averaged(found)
+        self.verdict, self.latest = found, found if isinstance(found, Solution) else self.latest
         return self.verdict
 
     def _round(self, effort: Effort) -> Steps[Solution | Refusal]:
@@ -177,7 +194,7 @@ class Solver:
         scale = config.uncertainty.video_scale * max(misfit, _LEAST_MISFIT) ** 0.5
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
         change = fit.change(best)
-        self.latest = Solution(
+        return Solution(
             fit.placement(best),
             scale * change @ covariance @ change.T,
             config.uncertainty.detail_mm,
@@ -185,7 +202,6 @@ class Solver:
             True,
             fit.cloud.metric,
         )
-        return self.latest
 
     def _mirrored(self, ours: MultiViewFit) -> Steps[float]:
         """The best score in a rival chest. The patient's own, mirrored, is as real as any and needs no other data."""

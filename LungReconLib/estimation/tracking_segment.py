@@ -71,7 +71,7 @@ class TrackingSegment:
         self._propagator: MaskPropagator | None = None
         self._rectifier: Rectifier | None = None
         self.held: DeformingMap | None = None  # while the lung is handled; the rigid map then rests
-        self._still = 0
+        self._still, self._key_age, self._key_points = 0, 0, 0
         self.scope = undistorter.scope  # with the right eye as the latest keyframe has corrected it
         if undistorter.canvas is None:
             raise Lost(rejection.DARK)

@@ -35,7 +35,7 @@ from LungReconLib.tracking.bundle import Sightings
 FROZEN = "the picture is frozen: check the camera and its cable"
 _RETRY, _SEEK, _REFIT, _PROBATION, _FIELD_CHECK = 3, 10, 25, 5, 12  # in frames
 _STEPS, _EASING = (
-    (8, 3),
+    (8, 2),
     0.25,
 )  # for each live frame: of the solver, until it has an answer and then; and towards its solution
 _SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
@@ -53,7 +53,12 @@ class Located:
 
     @classmethod
     def now(cls, segment: TrackingSegment, solution: Solution, to_left: Array | None) -> "Located":
-        return cls(solution, (segment.held or segment.tissue).now.pose, to_left, segment.held and segment.held.handling)
+        return cls(
+            solution,
+            (segment.held or segment.tissue).now.pose,
+            to_left,
+            segment.held.handling if segment.held else None,
+        )
 
     def estimate(self) -> Estimate:
         estimate = replace(self.solution.estimate(self.in_map), handling=self.handling)

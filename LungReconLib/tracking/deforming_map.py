@@ -37,7 +37,8 @@ class DeformingMap(TissueMap):
         self._shares, self._bases = shares_at(self._anchors), self.positions.copy()
         self._own_spreads, self._depths = self.spreads.copy(), np.zeros((2, len(self.used)))
         self._states: dict[int, Handling] = {}  # of the keyframes that were taken while the lung was held
-        self._way = np.eye(3)
+        self._way = np.eye(3)  # the second moments of the latest steps
+        self._weights: Array
         self._centre(None)
 
     @property
