@@ -49,6 +49,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/api/planning.py
   LungReconLib/api/pretraining.py
   LungReconLib/api/readiness.py
+  LungReconLib/api/recording.py
   LungReconLib/api/registration.py
   LungReconLib/api/result.py
   LungReconLib/api/results_folder.py
@@ -93,6 +94,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/core/settings.py
   LungReconLib/core/snapshot.py
   LungReconLib/core/structure.py
+  LungReconLib/core/threads.py
   LungReconLib/core/uncertainty.py
   LungReconLib/deformation/__init__.py
   LungReconLib/deformation/chest.py
@@ -125,6 +127,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/estimation/video_estimator.py
   LungReconLib/evaluation/__init__.py
   LungReconLib/evaluation/report.py
+  LungReconLib/evaluation/statistics.py
   LungReconLib/evaluation/study.py
   LungReconLib/evaluation/truth.py
   LungReconLib/networks/__init__.py
@@ -154,6 +157,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/sections/overlay.py
   LungReconLib/panel/sections/patient.py
   LungReconLib/panel/sections/section.py
+  LungReconLib/panel/sections/tools.py
   LungReconLib/panel/sections/training.py
   LungReconLib/panel/sections/video.py
   LungReconLib/panel/sections/view.py
@@ -166,6 +170,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/panel/steps/collapse.py
   LungReconLib/panel/steps/export.py
   LungReconLib/panel/steps/frame.py
+  LungReconLib/panel/steps/measure.py
   LungReconLib/panel/steps/outline.py
   LungReconLib/panel/steps/overlay.py
   LungReconLib/panel/steps/patient.py
@@ -237,6 +242,7 @@ set(LIBRARY_SCRIPTS
   LungReconLib/scope/frozen.py
   LungReconLib/scope/landmarks.py
   LungReconLib/scope/lens.py
+  LungReconLib/scope/live.py
   LungReconLib/scope/optics.py
   LungReconLib/scope/pictures.py
   LungReconLib/scope/stereo.py

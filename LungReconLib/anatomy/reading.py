@@ -17,6 +17,7 @@ from LungReconLib.core.files import visible
 from LungReconLib.core.formats import LABEL_MAPS, MESHES
 from LungReconLib.core.names import Meaning, is_further, meaning_for, meaning_of, side_in
 from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES
+from LungReconLib.core.threads import cores
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def read_segmentation(
     files = [_File(file, file == path, namer.key_for(file)) for path in paths for file in _files_in(path)]
     by_value = any(key.isdigit() for key in roles)
     everything = for_choosing and sum(not file.named for file in files) <= _MOST_UNNAMED
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         for file, content in zip(files, pool.map(lambda file: _content(file, by_value, everything), files)):
             if content is None:
                 found.unused.append(file.stem)

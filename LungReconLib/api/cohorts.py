@@ -18,6 +18,7 @@ from LungReconLib.core.errors import InputError, concerning, reading
 from LungReconLib.core.files import visible, write_json
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted, silent
+from LungReconLib.core.threads import cores
 from LungReconLib.deformation.cohort import correspond, typical_templates, vertex_displacements
 from LungReconLib.deformation.model import ShapeModel, Surfaces, fit_model, leave_one_out
 from LungReconLib.registration.layouts import VERTICES, misplaced_lobe, parts_of
@@ -32,20 +33,20 @@ PAIRS = (2, 1000)
 _MOST_REMAINING = 0.95
 _MOST_MISFIT = 2.5  # times the median
 _FINE_FIT_MM = 0.5  # a fit this close is never held against a pair
-_THREADS = 2  # each holds two whole scans while it reads them
+_MOST_THREADS = 4  # each holds two whole scans while it reads them
 
 Report = dict[str, Any]
 Samples = dict[str, dict[str, tuple[Surfaces, Array]]]  # by layout and patient: the meshes, and how they move
 
 
-def pairs_in(cohort: Path) -> dict[str, PairFiles | str]:
+def pairs_in(cohort: Path, any_needed: bool = True) -> dict[str, PairFiles | str]:
     """Each patient's files, or what is wrong with them."""
     with reading(cohort, "a folder with one folder per patient"):
         folders = list(filter(Path.is_dir, visible(cohort)))
         with concerning(cohort):
             _check_count(len(folders))
         found = {folder.name: _files_in(folder) for folder in folders}
-    if not any(isinstance(files, PairFiles) for files in found.values()):
+    if not found or (any_needed and not any(isinstance(files, PairFiles) for files in found.values())):
         raise InputError(
             f"{cohort}: holds no pair. Give a folder with one folder per patient, each with ct.* and cbct.*."
         )
@@ -110,9 +111,9 @@ def registered_cohort(
 ) -> tuple[dict[str, Pair | str], Samples]:
     """Each patient's pair, or why it was left out; and what the used ones give a model."""
     _check_count(len(cohort))
-    with threadpool_limits(1), ThreadPoolExecutor(_THREADS) as pool:
+    with threadpool_limits(1), ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as pool:
         try:
-            tried = pool.map(partial(_usable_pair, side=side, roles=roles), cohort.values())
+            tried = pool.map(partial(usable_pair, side=side, roles=roles), cohort.values())
             results = dict(zip(cohort, list(counted(tried, len(cohort), "Registering pairs", progress))))
             _leave_out_misfits(results)
             return results, _samples(results, pool, progress)
@@ -127,7 +128,7 @@ def models_from(samples: Samples, without: str | None = None) -> dict[str, Shape
         return {layout: fit_model(*zip(*pairs)) for layout, pairs in kept.items() if len(pairs) >= PAIRS[0]}
 
 
-def _usable_pair(files: PairFiles | str, side: str, roles: Mapping[str, str]) -> Pair | str:
+def usable_pair(files: PairFiles | str, side: str, roles: Mapping[str, str]) -> Pair | str:
     if isinstance(files, str):
         return files
     try:

@@ -1,64 +1,52 @@
-"""The step `demo`: the whole job on phantoms."""
+"""The step `demo`: a survey and a grasp, on a phantom."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from LungReconLib import PROGRAM
-from LungReconLib.api.cohorts import build_model, pairs_in
+from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.api.estimation import estimate
 from LungReconLib.api.planning import LungFiles
-from LungReconLib.api.results_folder import OVERLAY_VIDEO, Outputs, SceneWriter
+from LungReconLib.api.results_folder import Outputs, SceneWriter
 from LungReconLib.api.training import Case, train
 from LungReconLib.api.viewer import ESTIMATES
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import visible, write_json
-from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.progress import Progress, silent
-from LungReconLib.core.settings import Settings
-from LungReconLib.scope.calibration import read_scope, read_view
-from LungReconLib.scope.video import frame_name
+from LungReconLib.core.settings import LAYOUTS, Settings
+from LungReconLib.scope.calibration import write_scope
 from LungReconLib.simulation.phantom import Phantom
-from LungReconLib.simulation.phantom_files import write_sample, write_sweep
+from LungReconLib.simulation.phantom_files import (
+    STEREO_SCOPE,
+    SURVEY_FRAMES,
+    VIDEO_SCOPE,
+    write_survey,
+)
 from LungReconLib.storage.outputs import is_our_json, reserved
 
-_SWEEP_FRAMES = 48
 
-
-def demo(folder: Path, pictures: int, write_scene: SceneWriter | None, progress: Progress = silent) -> dict[str, float]:
-    """Leaves every input and output in the folder. Returns the tumor's error in mm for each overlay."""
-    marker, settings = folder / "demo.json", Settings(camera_range="narrow", pictures=pictures)
+def demo(
+    folder: Path, pictures: int, stereo: bool, write_scene: SceneWriter | None, progress: Progress = silent
+) -> dict[str, float]:
+    """Leaves every input and output in the folder. Returns the tumor's mean error in mm, untouched and held."""
+    marker, settings = folder / "demo.json", Settings(pictures=pictures)
     if folder.is_dir() and visible(folder) and not is_our_json(marker, "demo"):
         raise InputError(f"{folder}: holds other files. Give the demo a new or empty folder with -o.")
     with reserved(marker):
         write_json(marker, {"program": PROGRAM, "demo": "Everything in this folder is simulated."})
-        return _whole_job(folder, settings, write_scene, progress)
-
-
-def _whole_job(
-    folder: Path, settings: Settings, write_scene: SceneWriter | None, progress: Progress
-) -> dict[str, float]:
-
-    true_tumor = write_sample(folder, progress)
-    cohort, case, side = folder / "cohort", folder / "case", "right"
-    model = folder / "right.model"
-    build_model(pairs_in(cohort), side, {}, model, progress)
-    scope, view = read_scope(case / "scope.yaml"), read_view(case / "view.json")
-    inputs = Case(LungFiles([case / "ct.seg.nrrd"], side, model), scope, [view], cohort, label="Phantom")
-    patient = train(inputs, settings, folder / "phantom.patient", progress)
-    estimate(patient.session(), case / "frames", Outputs(folder, write_scene=write_scene), progress)
-    errors = {f"overlays/{name}.png": error for name, error in _errors(folder, true_tumor).items()}
-
-    phantom = Phantom()
-    poses = write_sweep(case / "sweep.mp4", phantom, scope.resized(800, 450), _SWEEP_FRAMES)
-    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
-    estimate(patient.session(), case / "sweep.mp4", Outputs(folder / "sweep"), progress)
-    found = _errors(folder / "sweep", {frame_name(n): transformed(pose, tumor) for n, pose in enumerate(poses)})
-    return errors | ({f"sweep/{OVERLAY_VIDEO}": float(np.mean(list(found.values())))} if found else {})
-
-
-def _errors(folder: Path, truth: Mapping[str, Array]) -> dict[str, float]:
-    answered = (x for x in json.loads((folder / ESTIMATES).read_bytes())["frames"] if x["status"] == "ok")
-    return {x["name"]: float(np.linalg.norm(x["points"]["tumor"] - truth[x["name"]])) for x in answered}
+        phantom, case, scope = Phantom(spacing=1.5), folder / "case", STEREO_SCOPE if stereo else VIDEO_SCOPE
+        write_segmentation(case / "ct.seg.nrrd", phantom.segments())
+        write_scope(case / "scope.yaml", scope)
+        truth = write_survey(case / "survey.mp4", phantom, scope, progress)
+        inputs = Case(LungFiles([case / "ct.seg.nrrd"], phantom.side), scope, label="Phantom")
+        session = train(inputs, settings, folder / "phantom.patient", progress).session()
+        outputs = Outputs(folder, write_scene=write_scene, scene_frame=str(SURVEY_FRAMES - 1))
+        estimate(session, case / "survey.mp4", outputs, progress, stereo=LAYOUTS[0] if stereo else None)
+    errors: dict[str, list[float]] = {}
+    for n, frame in enumerate(json.loads((folder / ESTIMATES).read_bytes())["frames"]):
+        if frame["status"] == "ok":
+            part = "In the survey" if n < SURVEY_FRAMES else "While the lung is held"
+            errors.setdefault(part, []).append(float(np.linalg.norm(frame["points"]["tumor"] - truth[n])))
+    return {part: float(np.mean(x)) for part, x in errors.items()}

@@ -9,6 +9,7 @@ from LungReconLib.api.result import Result
 from LungReconLib.api.results_folder import Outputs, write_results
 from LungReconLib.api.session import Session
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.measures import RULER
 from LungReconLib.core.progress import Progress
 from LungReconLib.scope.footage import Footage
 
@@ -38,7 +39,7 @@ class Measures:
 def measured(result: Result, start: Sequence[float], end: Sequence[float], cut: bool) -> list[str]:
     if cut:
         return [margin.sentence(name) for name, margin in result.cut_margins(start, end).items()]
-    return ["The two points are {:.1f} mm apart, give or take {:.1f} mm".format(*result.ruler(start, end))]
+    return [RULER.format(*result.ruler(start, end))]
 
 
 def estimate(

@@ -150,6 +150,13 @@ def build_model(
     return cohorts.build_model(cohorts.pairs_in(Path(cohort)), _side(side), _roles(role), Path(output), progress)
 
 
+def sources() -> list[str]:
+    """The names of the capture cards and cameras that are plugged in."""
+    from LungReconLib.scope.live import devices
+
+    return list(devices())
+
+
 def _side(side: str) -> str:
     if side.lower() not in SIDES:
         raise InputError(f"{side!r} is not a side. Use {' or '.join(SIDES)}.")

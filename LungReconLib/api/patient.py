@@ -20,6 +20,7 @@ from LungReconLib.core.files import PathLike
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, silent
 from LungReconLib.core.settings import MARGIN_MM, MOST_MARGIN_MM, REGION_LIMIT_MM, checked_limit
+from LungReconLib.core.uncertainty import RegionCalibration
 from LungReconLib.deformation.meshes import DeformableMeshes
 from LungReconLib.storage.archive import is_archive
 from LungReconLib.storage.outputs import writing
@@ -53,6 +54,7 @@ class Patient(PatientData):
         region_limit: float = REGION_LIMIT_MM,
         show: str | Sequence[str] = (),
         wedge: Sequence[float] | None = None,
+        regions: PathLike | None = None,
     ) -> Session:
         """Starts estimating frames of one operation.
 
@@ -64,6 +66,7 @@ class Patient(PatientData):
             region_limit: In mm. A nodule whose 95% confidence region is wider is not drawn.
             show: A preset, such as "wedge" or "anatomy", and any layers or further structures to add.
             wedge: Shows the wedge, with the largest nodule's moved out (mm), turned and tilted (degrees) by these.
+            regions: The .regions.json of a study, by which the 95% regions are recalibrated.
         """
         if not 0 <= margin <= MOST_MARGIN_MM:
             raise InputError(f"--margin must be from 0 to {MOST_MARGIN_MM:g} mm.")
@@ -72,7 +75,9 @@ class Patient(PatientData):
         style = Style(dict.fromkeys(nodules, margin), checked_limit(region_limit), layers, wedge or Style.wedge)
         viewer = Viewer(self.label, self.side, self.deformable, self.further, nodules, named, style)
         _ = viewer.wedges  # so that a wrong move is refused before the work
-        return Session(self.estimator, viewer, self.optics if scope is None else as_scope(scope), progress)
+        session = Session(self.estimator, viewer, self.optics if scope is None else as_scope(scope), progress)
+        session.study = None if regions is None else RegionCalibration.read(Path(regions))
+        return session
 
     def _named(self, points: PathLike | Mapping[str, ArrayLike]) -> dict[str, Array]:
         if isinstance(points, Mapping):

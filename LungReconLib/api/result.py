@@ -58,6 +58,8 @@ class Result:
     right: Array | None = field(default=None, repr=False)  # of stereo, whose left eye the frame is
     packing: Packing | None = field(default=None, repr=False)  # if both came in one picture
     pins: Sequence[PinState] = ()
+    seconds: float | None = None  # when a live frame was taken
+    like: "Result | None" = field(default=None, repr=False)  # a frame just before, whose instruments stand for its own
 
     @property
     def status(self) -> str:
@@ -122,6 +124,8 @@ class Result:
     def small(self) -> tuple[Array, Array]:
         """The frame at a glance, and its field."""
         assert self.frame is not None
+        if self.like:
+            return self.like.small
         step = max(max(self.frame.shape) // (2 * _GLANCE), 1)
         return (small := shrunk(self.frame[step // 2 :: step, step // 2 :: step], _GLANCE)), lit_part(small)
 
@@ -130,7 +134,7 @@ class Result:
         """Of an answered frame: where they are, from 0 to 255, over the whole frame but smaller."""
         if self.frame is None or isinstance(self.outcome, Refusal):
             return None
-        return instruments_in(*self.small, self.mask, self.predictor)
+        return self.like.instruments if self.like else instruments_in(*self.small, self.mask, self.predictor)
 
     @cached_property
     def seen(self) -> Segmentation | None:
@@ -151,6 +155,7 @@ class Result:
         other = Result(
             self.name, outcome, self.right, eye.lens if eye else None, self.viewer, self.predictor, pins=pins
         )
+        other.like = self.like and self.like.right_eye
         other.graphics, other.captions = self.graphics, self.captions  # text that differs would flicker in 3D
         return other
 

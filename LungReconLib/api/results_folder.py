@@ -23,6 +23,7 @@ from LungReconLib.core.files import file_digest
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.snapshot import Snapshot
+from LungReconLib.core.threads import cores
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.stereo_video import PackedVideo, PairedVideo
@@ -95,7 +96,9 @@ def _write_frames(results: Iterable[Result], footage: Footage, outputs: Outputs,
             files = [OVERLAY_VIDEO, *[_of_right_eye(OVERLAY_VIDEO)] * isinstance(video, PairedVideo)]
             writers = [stack.enter_context(video_writer(stage / x, *size, video.rate)) for x in files]
         results = map(_perceived, results) if outputs.overlays else results
-        for n, (result, pictures) in enumerate(_ahead(drawn, results, stack.enter_context(ThreadPoolExecutor(2)))):
+        for n, (result, pictures) in enumerate(
+            _ahead(drawn, results, stack.enter_context(ThreadPoolExecutor(cores())))
+        ):
             records.write(",\n" * bool(n) + json.dumps(result.record(), allow_nan=False))
             if result.reason and not (video and result.reason == reason):
                 log.warning("Refused %s%s: %s.", "from " * bool(video), result.name, result.reason)
@@ -123,7 +126,7 @@ def _ahead(
     waiting: deque[tuple[Result, Future[list[Array]]]] = deque()
     for result in chain(results, [None]):
         waiting += [(result, pool.submit(draw, result))] if result else []
-        while len(waiting) > (2 if result else 0):
+        while len(waiting) > (cores() if result else 0):
             earliest, drawing = waiting.popleft()
             yield earliest, drawing.result()
 

@@ -19,11 +19,12 @@ from LungReconLib.api.viewer import Viewer
 from LungReconLib.baseline.estimator import NEEDS_MASKS
 from LungReconLib.core.camera import Optics, Scope
 from LungReconLib.core.errors import InputError, concerning
-from LungReconLib.core.estimate import RESECTING, Refusal
+from LungReconLib.core.estimate import RESECTING, Estimate, Refusal
 from LungReconLib.core.files import PathLike, optional_path
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
 from LungReconLib.core.progress import Progress, even_share, silent
+from LungReconLib.core.uncertainty import RegionCalibration
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.stereo import EyeOrder, estimate_pair, put_in_order
@@ -33,6 +34,7 @@ from LungReconLib.perception.rectification import StereoFault
 from LungReconLib.scope.canvas import example_on_canvas
 from LungReconLib.scope.field import Field, field_of
 from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.live import STALLED, LiveFeed
 from LungReconLib.scope.optics import FieldChanged, scope_for
 from LungReconLib.scope.stereo import Eyes, check_mono, stereo_scope
 from LungReconLib.scope.undistorter import WORKING_SIZE
@@ -42,6 +44,7 @@ from LungReconLib.storage.patient import Estimator
 log = logging.getLogger(__name__)
 
 DAMAGED = "the frame is damaged, or has another shape than the video's first"
+_LOOK_EVERY = 3  # frames, for instruments: that takes the network as long as tracking takes
 _MOST_ZOOM, _PIN_TRIALS = 1.04, 60
 _ZOOMED = (
     "The scope was zoomed between these pictures, and the calibration does not say which zoom it is for. Trust only "
@@ -73,6 +76,8 @@ class Session:
         self._count, self._radii = 0, list[float]()
         self._order, self._pins = EyeOrder(), Pins()  # of the feed
         self._latest: Result | None = None
+        self._looked_at: Result | None = None
+        self.study: RegionCalibration | None = None
 
     def fine_tune(self, outlined: Iterable[tuple[PathLike | Array, PathLike | Array]]) -> None:
         """Learns this operation's look, in seconds, unless the network outlines it well already.
@@ -129,7 +134,7 @@ class Session:
                 outcome, eyes, scope = estimate_pair(self._tracker, eyes, labels, scope, landmarks)
         except (FieldChanged, StereoFault) as error:
             return Result(name, Refusal(str(error)), eyes.left, None, self.viewer, predictor, labels, *eyes[1:])
-        return Result(name, outcome, eyes.left, scope, self.viewer, predictor, labels, *eyes[1:])
+        return Result(name, self._calibrated(outcome), eyes.left, scope, self.viewer, predictor, labels, *eyes[1:])
 
     def footage(self, source: PathLike, right: PathLike | None = None, stereo: str | None = None) -> Footage:
         return Footage(Path(source), optional_path(right), stereo, self._stereo_scope if right or stereo else None)
@@ -186,15 +191,12 @@ class Session:
         pins += [(index, (x, y)) for index, x, y in pin_at]
         return self.results(self.track(footage, annotations, live, resection), footage, annotations, pins, pictures)
 
-    def follow(
-        self, frame: Array, seconds: float, held: int = 0, right: Array | None = None, stereo: str | None = None
-    ) -> Result:
+    def follow(self, frame: Array, seconds: float, right: Array | None = None, stereo: str | None = None) -> Result:
         """Estimates the next frame of a live feed.
 
         Args:
             frame: A uint8 RGB array.
             seconds: When it was taken. Frames may be left out.
-            held: For so many frames the lung keeps its shape, where moving its meshes takes long.
             right: The right eye's picture of the same moment.
             stereo: "side-by-side" or "top-bottom", if `frame` holds both eyes.
         """
@@ -206,11 +208,31 @@ class Session:
                 return self.result_of(TrackedFrame(index, None, Refusal(str(error))), eyes)
         elif self._live is None:
             check_mono(eyes.left)
-        self._live, small = self._live or LiveEstimator(self._tracker, self.optics, held), eyes.shrunk(WORKING_SIZE)
+        self._live, small = self._live or LiveEstimator(self._tracker, self.optics), eyes.shrunk(WORKING_SIZE)
         result = self.result_of(self._live.follow(InputFrame(index, seconds, small.left, right=small.right)), eyes)
         self._pins.follow(eyes.left)
-        self._latest = replace(result, pins=self._pins.states(result.scope, result.outcome))
-        return self._latest
+        result.pins, result.seconds, self._latest = self._pins.states(result.scope, result.outcome), seconds, result
+        return result
+
+    def live(self, source: str, right: str | None = None, stereo: str | None = None) -> Iterator[Result]:
+        """Follows a capture card or a stream, without end. Each result is of the newest frame.
+
+        While no picture comes, a refusal without a frame comes twice a second, and the source is opened again.
+
+        Args:
+            source: A name from `lungrecon.sources()`, or a udp, tcp, rtp, rtsp or srt address.
+            right: The right eye's, if `source` is the left eye's.
+            stereo: "side-by-side" or "top-bottom", if each picture holds both eyes.
+        """
+        with LiveFeed(source, right) as feed:
+            while True:
+                yield self.follow_next(feed, stereo)
+
+    def follow_next(self, feed: LiveFeed, stereo: str | None) -> Result:
+        if (frame := feed.newest()) is None:
+            self._count += 1
+            return Result(frame_name(self._count - 1), Refusal(STALLED), None, None, self.viewer)
+        return self.follow(frame.picture, frame.seconds, frame.right, stereo)
 
     def pin(self, pixel: ArrayLike | None = None) -> None:
         """Pins tissue in the latest frame of a live feed. Later results have the pins.
@@ -302,7 +324,8 @@ class Session:
                     add_pins(pinned, result, pixel)
                 except InputError as error:  # the estimates are worth keeping all the same
                     failures.append((index, pixel is None, str(error)))
-            yield result if result.frame is None else replace(result, pins=pinned.states(result.scope, result.outcome))
+            result.pins = [] if result.frame is None else pinned.states(result.scope, result.outcome)
+            yield result
         for index, over_nodule, why in failures:
             log.warning("No pin was set at frame %d: %s %s", index, why, self._pinnable(tried, footage) * over_nodule)
 
@@ -327,4 +350,20 @@ class Session:
         if scope and frame is not None:
             scope = scope.resized(*frame.shape[1::-1])
         predictor = replace(self._tracker.predictor, mirroring=False)
-        return Result(frame_name(tracked.index), outcome, frame, scope, self.viewer, predictor, mask, right, packing)
+        name, key = frame_name(tracked.index), self._looked_at
+        result = Result(name, self._calibrated(outcome), frame, scope, self.viewer, predictor, mask, right, packing)
+        if frame is not None and result.status == "ok":
+            if key and 0 < tracked.index - int(key.name) < _LOOK_EVERY and mask is None and _alike(key, result):
+                result.like = key
+            else:
+                self._looked_at = result
+        return result
+
+    def _calibrated(self, outcome: Estimate | Refusal) -> Estimate | Refusal:
+        if self.study and isinstance(outcome, Estimate) and outcome.uncertainty:
+            return replace(outcome, uncertainty=outcome.uncertainty.recalibrated(self.study))
+        return outcome
+
+
+def _alike(first: Result, second: Result) -> bool:
+    return all(np.shape(x) == np.shape(y) for x, y in ((first.frame, second.frame), (first.right, second.right)))  # type: ignore[arg-type]

@@ -22,6 +22,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import from_file_name
 from LungReconLib.core.progress import Progress, counted, even_share, silent
 from LungReconLib.core.settings import MOST_VIEWS, Settings
+from LungReconLib.core.threads import cores
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.estimation.preparation import prepare
@@ -150,5 +151,5 @@ def _read(files: ExampleFiles, prepared: Callable[[Array, Array], T], progress: 
         frame = read_frame(pair[0])
         return prepared(frame, read_mask(pair[1], frame))
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         return list(counted(pool.map(example, files), len(files), "Reading examples", progress)) if files else []

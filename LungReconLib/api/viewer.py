@@ -62,13 +62,8 @@ class Viewer:
         """Of the nodules, then of the user's points; or of the first `count` of them."""
         if estimate.uncertainty is None:
             return []
-        pose, points = estimate.world_to_camera, self._points
-        seen = transformed(pose, points.under(estimate)[:count])
-        covariances = estimate.uncertainty.covariances(seen, points.modes[1:, :count] @ pose[:3, :3].T)
-        if estimate.handling:
-            pulled = estimate.handling.variances(points.untouched(estimate)[:count], points.shares[:count])
-            covariances += pulled[:, None, None] * np.eye(3)
-        return list(map(Region, seen, covariances))
+        seen = transformed(estimate.world_to_camera, self._points.under(estimate)[:count])
+        return list(map(Region, seen, self._points.covariances(estimate, count)))
 
     def regions(self, estimate: Estimate) -> dict[str, Region]:
         """Of the nodules."""

@@ -47,6 +47,7 @@ def _drawing(command: argparse.ArgumentParser) -> None:
     command.add_argument("--region-limit", type=float, default=REGION_LIMIT_MM, metavar="MM", help=limit)
     shown = f"a preset ({', '.join(PRESETS)}), a layer to add ({', '.join(LAYERS)}), or a further structure's name"
     command.add_argument("--show", action="append", default=[], metavar="WHAT", help=f"{shown}; may be repeated")
+    command.add_argument("--regions", type=Path, metavar="FILE", help="from evaluate; recalibrates the 95%% regions")
     moves = "OUT,TURN,TILT"
     meaning = "show the wedge, moved from the proposed one by these mm and degrees"
     command.add_argument("--wedge", type=_numbers(moves, float, float, float), metavar=moves, help=meaning)
@@ -75,9 +76,9 @@ def _anatomy(command: argparse.ArgumentParser, side_required: bool = True) -> No
     )
 
 
-def _stereo(command: argparse.ArgumentParser) -> None:
+def _stereo(command: argparse.ArgumentParser, kind: type = Path) -> None:
     eyes = command.add_mutually_exclusive_group()
-    eyes.add_argument("--right", type=Path, help="the right eye of a stereo scope, if INPUT is the left")
+    eyes.add_argument("--right", type=kind, help="the right eye of a stereo scope, if INPUT is the left")
     eyes.add_argument("--stereo", choices=LAYOUTS, help="if each picture of INPUT holds both eyes")
 
 
@@ -114,8 +115,9 @@ def parser() -> argparse.ArgumentParser:
 
     footage, masks = "a picture, a folder of pictures, or a video", "8-bit PNG masks, named like their frames"
 
-    demo = add("demo", "run the whole job on phantoms")
+    demo = add("demo", "survey a phantom's lung, grasp it, and draw the overlay")
     demo.add_argument("-o", "--output", type=Path, default=Path("lungrecon-demo"), metavar="DIR", help="%(default)s")
+    demo.add_argument("--stereo", action="store_true", help="film the phantom with a stereo scope, side by side")
     _pictures(demo)
 
     inspect = add("inspect", "list the structures that a segmentation holds")
@@ -176,6 +178,16 @@ def parser() -> argparse.ArgumentParser:
     estimate.add_argument("--no-overlay", action="store_true", help="write estimates.json alone")
     _output(estimate, "OUT", "a folder for estimates.json, overlays/ and refused/ or overlay.mp4, and scene.mrb")
 
+    add("sources", "list the capture cards and cameras that are plugged in")
+
+    record = add("record", "follow a capture card or a stream, and keep its video, overlay and estimates")
+    record.add_argument("patient", type=Path, metavar="PATIENT", help="from train")
+    record.add_argument("source", metavar="SOURCE", help="a name from sources, or a udp, tcp, rtp, rtsp or srt address")
+    _stereo(record, str)
+    _drawing(record)
+    record.add_argument("--seconds", type=float, default=float("inf"), help="how long; default: until Ctrl-C")
+    _output(record, "OUT", "a new folder for video.mkv, overlay.mkv and estimates.jsonl")
+
     outline = add(
         "outline", "find the lung in frames, and correct its outline by clicks or by frames that are outlined already"
     )
@@ -202,11 +214,13 @@ def parser() -> argparse.ArgumentParser:
     _models(check)
 
     evaluate = add("evaluate", "measure the methods on a cohort, leaving out one patient at a time")
-    evaluate.add_argument("cohort", type=Path, metavar="COHORT", help="as for build-model, with frames/ and scope.yaml")
+    evaluate.add_argument(
+        "cohort", type=Path, metavar="COHORT", help="a folder per patient: ct.*, recordings and truths"
+    )
     _anatomy(evaluate)
     _effort(evaluate)
     evaluate.add_argument("--patient", action="append", default=[], metavar="NAME", help="only these; default: all")
-    _output(evaluate, "REPORT", "an HTML page; a table goes beside it, as .csv")
+    _output(evaluate, "REPORT", "an HTML page; a table and recalibrated regions go beside it")
 
     pretrain = add("pretrain", "train the segmentation network that ships with LungRecon, on simulated pictures")
     pretrain.add_argument("--rounds", type=int, default=80, metavar="N", help="two phantoms each; default: %(default)s")

@@ -2,7 +2,9 @@
 
 import json
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 import LungReconLib as lungrecon
@@ -25,10 +27,10 @@ def _write_scene(path: Path, snapshot: "Snapshot") -> None:
 def demo(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import demo
 
-    for name, error in demo.demo(args.output, args.pictures, _write_scene, progress).items():
-        print(f"{args.output / name}: the tumor is {error:.1f} mm from the phantom's true one")
-    print(f"Estimates: {args.output / 'estimates.json'}\nScene for Slicer: {args.output / 'scene.mrb'}")
-    print(f"A tracked sweep: {args.output / 'sweep' / 'overlay.mp4'}")
+    for part, error in demo.demo(args.output, args.pictures, args.stereo, _write_scene, progress).items():
+        print(f"{part}: the tumor is {error:.1f} mm from the phantom's true one")
+    print(f"Overlay: {args.output / 'overlay.mp4'}\nEstimates: {args.output / 'estimates.json'}")
+    print(f"Scene for Slicer: {args.output / 'scene.mrb'}")
 
 
 def inspect(args: Namespace, progress: Progress) -> None:
@@ -63,7 +65,7 @@ def _keywords(args: Namespace) -> dict[str, Any]:
 
 def _session(args: Namespace, progress: Progress) -> "Session":
     return lungrecon.load_patient(args.patient, progress).session(
-        args.points, args.scope, args.margin, progress, args.region_limit, args.show, args.wedge
+        args.points, args.scope, args.margin, progress, args.region_limit, args.show, args.wedge, args.regions
     )
 
 
@@ -78,6 +80,22 @@ def estimate(args: Namespace, progress: Progress) -> None:
     for line in measures.lines:
         print(tables.printable(line))
     print(f"Answered {answered} of {count} frames: {args.output / results_folder.ESTIMATES}")
+
+
+def sources(args: Namespace, progress: Progress) -> None:
+    print(tables.printable("\n".join(lungrecon.sources()) or "No capture card or camera is plugged in."))
+
+
+def record(args: Namespace, progress: Progress) -> None:
+    from LungReconLib.api import recording
+
+    recorder, session = recording.Recorder(args.output), _session(args, progress)
+    with suppress(KeyboardInterrupt):  # which is how a recording is ended
+        recording.record(session.live(args.source, args.right, args.stereo), recorder, args.seconds, print)
+    if not recorder.frames:
+        raise InputError(f"no picture came from {args.source}. Check the camera, its cable and the address.")
+    delay = 1000 * median(recorder.delays)
+    print(f"Recorded {recorder.frames} frames, each drawn about {delay:.0f} ms after it came: {args.output}")
 
 
 def _download(args: Namespace) -> None:
@@ -140,6 +158,8 @@ COMMANDS = {
     "build-model": build_model,
     "train": train,
     "estimate": estimate,
+    "sources": sources,
+    "record": record,
     "outline": outline,
     "calibrate": calibrate,
     "check": check,

@@ -74,6 +74,7 @@ class RejectionConfig:
     least_strayed_lead: float = 6.0
     least_unplanned_lead: float = 10.0
     most_lost_outline: float = 0.4  # that the fit misses. Cases
+    most_unplanned_lost_outline: float = 0.2  # with no plan to vouch for the place. Operations 01 to 04, and 07
     most_other_tissue: float = 0.1  # cases
     most_cost: float = 75.0  # cases
 

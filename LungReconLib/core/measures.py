@@ -10,6 +10,8 @@ from LungReconLib.core.geometry import Array, transformed, unit
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import role_title
 
+RULER = "The two points are {:.1f} mm apart, give or take {:.1f} mm"
+
 
 @dataclass(frozen=True)
 class Mark:

@@ -10,7 +10,7 @@ from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import Structure
-from LungReconLib.core.uncertainty import Region
+from LungReconLib.core.uncertainty import Region, RegionCalibration
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Drawing:
     margins_mm: Mapping[str, float]
     limit_mm: float
     hidden: Sequence[Sequence[str]]  # roles and names
+    show: Sequence[str] = ()
+    wedge: Sequence[float] = (0, 0, 0)
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,19 @@ class SessionSource:
     patient: Path
     outlined: Path | None  # this operation's outlined frames
     optics: Optics
+    study: RegionCalibration | None = None
+
+
+@dataclass(frozen=True)
+class VideoSource:
+    """A file, a capture card or a stream or, with neither, pictures that Slicer sends."""
+
+    key: str  # one for each time that it is opened
+    optics: Optics
+    path: Path | None = None
+    device: str | None = None
+    right: Path | str | None = None  # the right eye's, of the same kind
+    stereo: str | None = None  # or the layout of both eyes in one picture
 
 
 @dataclass(frozen=True)
@@ -65,7 +80,7 @@ class Planned:
 
 @dataclass(frozen=True)
 class Shape:
-    """The lung under an estimate. If its shape is the one that the models have already, only the regions come."""
+    """The lung under an estimate. Unless the models are to be moved, only the regions come."""
 
     regions: Mapping[str, Region]
     moves: Mapping[str, Mapping[str, Array]]  # each model's displacement, by role and name
@@ -75,6 +90,7 @@ class Shape:
 class PinView(TypedDict):
     ray: list[float] | None
     line: str
+    parted: bool
 
 
 @dataclass(frozen=True)
@@ -89,8 +105,14 @@ class FrameView:
     shape: Shape | None = None
     seen: bool = False  # the picture is tinted with what was taken for lung
     in_front: Sequence[Sequence[float]] = ()  # instruments, as strips in shares of the picture
-    pin: PinView | None = None
-    frame: Array | None = None  # as it was decoded, if the worker read it
+    pins: Sequence[PinView] = ()
+    frame: Array | None = None  # if the worker decoded it, or took it for the left eye
+    right: Array | None = None
+    packing: Sequence[Any] | None = None  # if both eyes came in one picture
+    drawn: Array | None = None  # the picture with its overlay, as it is saved
+    captions: Sequence[str] = ()
+    nodules: Mapping[str, Mapping[str, Any]] | None = None  # as estimates.json has them
+    age_s: float = 0.0  # of a frame that the worker has captured
 
 
 @dataclass(frozen=True)
@@ -102,6 +124,8 @@ class ShownFrame:
     optics: Optics
     scope: Scope | None  # its own lens, which has followed any zoom. Scenes of the first release lack it
     in_front: Sequence[Sequence[float]]
+    right: Array | None = None
+    packing: Sequence[Any] | None = None
 
 
 @dataclass(frozen=True)

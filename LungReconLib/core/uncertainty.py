@@ -1,13 +1,34 @@
 """How sure an estimate is, and of each point."""
 
+import json
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from LungReconLib.core.errors import TEXT_BYTES, reading
 from LungReconLib.core.geometry import Array
 
 CHI2_95 = 7.815  # for three degrees of freedom
 CALIBRATED_ON = "simulations of this patient"  # for a picture
+
+
+@dataclass(frozen=True)
+class RegionCalibration:
+    """What a hospital's own study has found."""
+
+    scale: float  # of covariances
+    patients: int
+
+    @classmethod
+    def read(cls, path: Path) -> "RegionCalibration":
+        with reading(path, "the .regions.json that evaluate wrote", most_bytes=TEXT_BYTES):
+            content = json.loads(path.read_bytes())
+            if not content["patients"]:
+                raise ValueError("that study had too few patients with a mark")
+            if not (1 <= content["scale"] < 1e4 and content["patients"] >= 1):
+                raise ValueError("its scale or its number of patients cannot be")
+            return cls(float(content["scale"]), int(content["patients"]))
 
 
 @dataclass(frozen=True)
@@ -17,9 +38,16 @@ class Uncertainty:
     advice: str  # how to get a surer frame
     surveyed: bool = False  # it is of a tissue map, which was also compared with a rival chest
     stereo: bool = False  # both eyes have measured depth
+    studied: int = 0  # so many patients have recalibrated it
+
+    def recalibrated(self, study: RegionCalibration) -> "Uncertainty":
+        covariance, detail_mm = study.scale * self.covariance, study.scale**0.5 * self.detail_mm
+        return replace(self, covariance=covariance, detail_mm=detail_mm, studied=study.patients)
 
     @property
     def calibrated_on(self) -> str:
+        if self.studied:
+            return f"your study of {self.studied} patients"
         if self.surveyed:
             return "simulated surveys of other lungs"
         return "simulated stereo pictures of other lungs" if self.stereo else CALIBRATED_ON

@@ -7,7 +7,7 @@ import numpy as np
 
 from LungReconLib.anatomy.isosurfaces import decimated
 from LungReconLib.core.estimate import Estimate
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.mesh import Mesh
 from LungReconLib.core.roles import LOBE_LABELS, ROLES
 from LungReconLib.core.structure import Structure, displaced
@@ -34,6 +34,15 @@ class DeformablePoints:
         """In the CT's frame."""
         lying, held = self.untouched(estimate), estimate.handling
         return lying + held.displacements(lying, self.shares) if held else lying
+
+    def covariances(self, estimate: Estimate, count: int | None = None) -> Array:
+        """In the camera's frame, of the first so many."""
+        assert estimate.uncertainty
+        pose, held = estimate.world_to_camera, estimate.handling
+        seen = transformed(pose, self.under(estimate)[:count])
+        covariances = estimate.uncertainty.covariances(seen, self.modes[1:, :count] @ pose[:3, :3].T)
+        pulled = held.variances(self.untouched(estimate)[:count], self.shares[:count]) if held else np.zeros(len(seen))
+        return covariances + pulled[:, None, None] * np.eye(3)
 
 
 class DeformableMeshes:

@@ -33,6 +33,7 @@ from LungReconLib.simulation.panoramas import Panoramas
 
 STILL = Effort(24, 5, (((4, 3, 2), 10), ((1.5, 1.3, 1, 1), 10)), restarts=8)
 _WIDER = Effort(64, 0, (((6, 4, 3), 20), ((2, 1.5, 1, 1), 10), ((1.5, 1, 1), 10)), restarts=6)  # to look for rivals
+_IN_RANGE = 2.0  # standard deviations of a planned view, whose range ends at √3
 _THREADS = ThreadpoolController()
 
 
@@ -155,9 +156,11 @@ class FitEstimator:
         off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
         if reason := off or rejection.fit_fault(best, config.rejection):
             return Refusal(reason)
+        planned = any(best.port is x for x in self.space.planned)
         if effort.proposals and lead_of(found) < self._least_lead(found[0], stereo):
             return Refusal(rejection.AMBIGUOUS)
-        planned = any(best.port is x for x in self.space.planned)
+        if not planned and best.lost_outline > config.rejection.most_unplanned_lost_outline:
+            return Refusal(rejection.MISMATCH)
         scale = config.stereo.scale if stereo else self.scale * (1 if planned else config.uncertainty.strayed_scale)
         scale *= float(best.cost / evidence.edges.lengths.sum() / config.uncertainty.usual_cost_per_rad) ** 0.5
         pose, jacobian = pose_with_jacobian(best.port, best.unknowns)
@@ -175,7 +178,7 @@ class FitEstimator:
 
     def _least_lead(self, best: Hypothesis, stereo: bool) -> float:
         config, port = self.config.rejection, self.space.port_for(best.pose)
-        if any(port is x for x in self.space.planned):
+        if any(port is x for x in self.space.planned) and np.abs(port.numbers_for(best.pose)).max() < _IN_RANGE:
             return config.least_lead
         if stereo:
             return self.config.stereo.least_lead

@@ -12,6 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from LungReconLib.core.progress import Progress, even_share, silent
+from LungReconLib.core.threads import cores
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import FitEstimator
 from LungReconLib.networks.fine_tuning import fine_tuned_network
@@ -45,7 +46,7 @@ def adapted(
         pictures = [x.picture for x in patient_pictures(thorax, space.poses(5 * _SIMULATED, rng), _SIMULATED // 2, rng)]
         return [textures[rng.integers(len(textures))].painted(x, rng) if n % 3 else x for n, x in enumerate(pictures)]
 
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
         painted = TrainingSet.of(x for half in pool.map(simulated, rng.spawn(2)) for x in half)
     real = TrainingSet.of(varied(outlined[n % len(outlined)], rng) for n in range(_VARIANTS))
     return fine_tuned_network(network, [(painted, 3), (real, 2)], progress)

@@ -14,6 +14,7 @@ from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.structure import displaced
+from LungReconLib.core.threads import cores
 from LungReconLib.deformation.interior import Collapse
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.estimation.estimator import STILL, Calibration, FitEstimator, Observed
@@ -95,7 +96,7 @@ def _calibrated(
         return squares, float(np.linalg.norm(misses, axis=1).mean())
 
     observed = [estimator.observe(replace(shot.picture, mask=None)) for shot in shots]
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as pool:
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(cores()) as pool:
         results = list(
             filter(None, counted(pool.map(misses_in, shots, observed, known), len(shots), "Calibrating", progress))
         )

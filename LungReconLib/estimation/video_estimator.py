@@ -156,11 +156,11 @@ class _Segments:
 
 
 class LiveEstimator:
-    """The shape improves as views accumulate. The overlay eases to each new one, or is `held` for so many frames."""
+    """The shape improves as views accumulate. The overlay eases to each new one."""
 
-    def __init__(self, estimator: FitEstimator, optics: Optics, held: int = 0) -> None:
+    def __init__(self, estimator: FitEstimator, optics: Optics) -> None:
         estimator = replace(estimator, predictor=replace(estimator.predictor, mirroring=False))
-        self._segments, self._held, self._shown_at = _Segments(estimator, optics, _verdict), held, 0
+        self._segments = _Segments(estimator, optics, _verdict)
         self._segment: TrackingSegment | None = None
         self._first, self._since = True, 0
         self._restart()
@@ -195,12 +195,8 @@ class LiveEstimator:
             return TrackedFrame(
                 frame.index, segments.scope, refusal or Refusal(_SURVEY if segment else segments.reason)
             )
-        if segment.held:  # its displacement is from this very shape
-            self._shown = self._latest
-        elif self._shown and not self._held:
-            self._shown = self._shown.towards(self._latest, _EASING)
-        elif self._shown is None or segment.age >= self._shown_at + self._held:
-            self._shown, self._shown_at = self._latest, segment.age
+        # A held lung's displacement is from this very shape.
+        self._shown = self._shown.towards(self._latest, _EASING) if self._shown and not segment.held else self._latest
         return TrackedFrame(frame.index, segments.scope, Located.now(segment, self._shown, to_left))
 
     def _solve(self, segment: TrackingSegment, frame: InputFrame) -> None:

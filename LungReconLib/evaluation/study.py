@@ -11,19 +11,19 @@ from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.reading import read_segmentation
 from LungReconLib.anatomy.transforms import read_transform
 from LungReconLib.api import cohorts
+from LungReconLib.api.graphics import Style
 from LungReconLib.api.planning import Plan, plan_of
 from LungReconLib.api.registration import PairFiles, collapsed_lung
+from LungReconLib.api.result import Result
 from LungReconLib.api.session import Session
 from LungReconLib.api.training import MAX_EXAMPLES, ExampleFiles, trained
 from LungReconLib.api.viewer import Viewer
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError, concerning
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.progress import Progress, counted, silent
-from LungReconLib.core.roles import LOBE_LABELS
-from LungReconLib.core.settings import Settings
-from LungReconLib.deformation.meshes import DeformableMeshes
+from LungReconLib.core.progress import Progress, counted, even_share, silent
+from LungReconLib.core.settings import MARGIN_MM, Settings
 from LungReconLib.evaluation.report import (
     MEAN,
     NO_COLLAPSE,
@@ -35,15 +35,18 @@ from LungReconLib.evaluation.report import (
     report_files,
     write_report,
 )
-from LungReconLib.evaluation.truth import Dye, Scan, Score, outline_px, used_in_theatre
+from LungReconLib.evaluation.truth import Dye, Operation, Scan, Score, outline_px, used_in_theatre
 from LungReconLib.registration.pairs import Pair
 from LungReconLib.scope.calibration import read_scope, read_view
-from LungReconLib.scope.pictures import examples_in, pictures_in, read_frame, read_mask
+from LungReconLib.scope.footage import Footage
+from LungReconLib.scope.pictures import examples_in, read_mask
+from LungReconLib.scope.stereo import stereo_layout
+from LungReconLib.scope.video import frame_name
 from LungReconLib.storage.model import layouts_digest
 from LungReconLib.storage.outputs import writing
-from LungReconLib.storage.patient import Estimator
 
 log = logging.getLogger(__name__)
+_RECORDINGS, _VIDEO_FRAMES = ("frames", "video"), 12
 
 
 @dataclass(frozen=True)
@@ -57,21 +60,29 @@ class Study:
 
 def evaluate(study: Study, output: Path, progress: Progress = silent) -> list[list[str]]:
     """Writes the report and its table. Returns the report's summary."""
-    files = cohorts.pairs_in(study.cohort)
+    files = cohorts.pairs_in(study.cohort, any_needed=False)
     if unknown := [name for name in study.patients if name not in files]:
         raise InputError(f"{study.cohort}: has no patient {unknown[0]!r}. Check --patient.")
-    with writing(report_files(output)) as (page, table):
-        return write_report(_findings(study, files, progress), page, table)
+    with writing(report_files(output)) as written:
+        return write_report(_findings(study, files, progress), *written)
 
 
 def _findings(study: Study, files: Mapping[str, PairFiles | str], progress: Progress) -> Findings:
-    pairs, samples = cohorts.registered_cohort(files, study.side, study.roles, progress)
+    scanned = {name: x for name, x in files.items() if cohorts.scans_named(study.cohort / name, "cbct")}
+    pairs: dict[str, Pair | str] = {}
+    samples: cohorts.Samples = {}
+    if len(scanned) >= cohorts.PAIRS[0]:
+        pairs, samples = cohorts.registered_cohort(scanned, study.side, study.roles, progress)
+    else:  # too few for a model, but a scan is still that patient's truth
+        pairs = {name: cohorts.usable_pair(x, study.side, study.roles) for name, x in scanned.items()}
     examples = {name: examples_in(study.cohort / name).values() for name in files}
     findings, names = Findings(study.side, study.settings), list(study.patients or files)
     for name in counted(names, len(names), "Evaluating patients", progress):
         others = [pair for other, pairs_of_files in examples.items() if other != name for pair in pairs_of_files]
         try:
-            findings.outcomes[name] = _outcome(study, name, files[name], pairs[name], samples, others[:MAX_EXAMPLES])
+            findings.outcomes[name] = _outcome(
+                study, name, files[name], pairs.get(name), samples, others[:MAX_EXAMPLES]
+            )
         except InputError as error:
             findings.left_out[name] = str(error)
             log.warning("Did not evaluate %s: %s", name, error)
@@ -81,96 +92,126 @@ def _findings(study: Study, files: Mapping[str, PairFiles | str], progress: Prog
 
 
 def _outcome(
-    study: Study, name: str, files: PairFiles | str, pair: Pair | str, samples: cohorts.Samples, examples: ExampleFiles
+    study: Study,
+    name: str,
+    files: PairFiles | str,
+    pair: Pair | str | None,
+    samples: cohorts.Samples,
+    examples: ExampleFiles,
 ) -> Outcome:
-    folder = study.cohort / name
-    frames = pictures_in(folder / "frames") if (folder / "frames").is_dir() else {}
-    cts = cohorts.scans_named(folder, "ct")
-    if len(cts) != 1 or not (frames or isinstance(pair, Pair)):
-        raise InputError(pair if isinstance(pair, str) else f"{folder}: needs one ct.*.")
-    models = cohorts.models_from(samples, without=name)
-    if not models:
-        raise InputError(f"without {name}, the cohort has under {cohorts.PAIRS[0]} usable pairs.")
-    lung, scan = read_lung(cts, study.side, study.roles)[0], None
+    folder, cts = study.cohort / name, cohorts.scans_named(study.cohort / name, "ct")
+    recorded = any(cohorts.named(folder, stem) for stem in _RECORDINGS)
+    if len(cts) != 1 or not (recorded or isinstance(pair, Pair)):
+        raise InputError(
+            pair if isinstance(pair, str) else f"{folder}: needs one ct.*, and frames/, video.* or cbct.*."
+        )
+    models, lung, scan = cohorts.models_from(samples, without=name), read_lung(cts, study.side, study.roles)[0], None
     with concerning(cts[0]):
-        plans = {PAPER: plan_of(lung, models, None, "paper"), OURS: plan_of(lung, models, None, Settings.method)}
-    plans = {NO_COLLAPSE: plans[OURS], MEAN: plans[OURS], **plans}
+        plans = dict.fromkeys((NO_COLLAPSE, MEAN, OURS), plan_of(lung, models or None, None, Settings.method))
+        plans |= {PAPER: plan_of(lung, models, None, "paper")} if models and (folder / "frames").is_dir() else {}
     if isinstance(files, PairFiles) and isinstance(pair, Pair):
         to_ct = read_transform(files.transform) if files.transform else None
         collapsed = collapsed_lung(lung, read_segmentation([files.cbct], study.roles), to_ct)
         scan = Scan(plans[OURS].nodule_centres, collapsed, pair)
-    view = read_view(found[0]) if (found := cohorts.named(folder, "view")) else plans[OURS].proposed_view()
-    planned = view.world_to_camera()
-    blind = {NO_COLLAPSE: Estimate(np.zeros(1), planned), MEAN: Estimate(np.ones(1), planned)}
-    outcome = Outcome(layouts_digest(models), list(lung.nodules), scan.sources if scan else {})
-    if not frames:
-        outcome.scores[""] = {method: _score(plans[method], estimate, scan) for method, estimate in blind.items()}
+    views = [read_view(x) for x in cohorts.named(folder, "view")[:1]]
+    outcome = Outcome(layouts_digest(models) if models else "", list(lung.nodules), scan.sources if scan else {})
+    if not recorded:
+        outcome.scores[""] = {method: _score(plans[method], x, scan) for method, x in _blind(np.eye(4)).items()}
         return outcome
-    optics, judge = _scope_in(folder), _Judge(folder, plans, scan, outcome)
-    sessions = {
-        x: Session(_trained(plans[x], optics, view, examples, study.settings, x), _viewer(name, plans[x]), optics)
-        for x in (PAPER, OURS)
-    }
-    for frame_name, path in frames.items():
-        frame = read_frame(path)
-        with concerning(path):  # a mask is truth here, so no method is given it
-            results = {method: session.estimate(frame, name=frame_name) for method, session in sessions.items()}
-        if (scope := results[OURS].scope) is None:
-            log.warning("Left out %s: %s.", path, results[OURS].reason)
-            continue
-        judge.score(frame_name, frame, scope, blind | {method: x.outcome for method, x in results.items()})
-        if not outcome.overlays and results[OURS].status == "ok":
-            for method in (x for x in results if results[x].status == "ok"):
-                outcome.add_overlay(f"{method}, frame {frame_name}", results[method].overlay())
+    optics, sessions = _scope_in(folder), {}
+    for method in (x for x in (PAPER, OURS) if x in plans):
+        settings = replace(study.settings, method="paper" if method == PAPER else Settings.method)
+        own = views or [plans[method].proposed_view()] * (method == PAPER)
+        estimator = trained(plans[method], optics, own, examples, settings, silent)[0]
+        sessions[method] = Session(estimator, _viewer(name, plans[method]), optics)
+    judge = _Judge(folder, plans, scan, outcome, views[0].world_to_camera() if views else None)
+    for stem in (x for x in _RECORDINGS if cohorts.named(folder, x)):
+        judge.score_all(_footage(folder, stem, sessions[OURS]), sessions)
     return outcome
 
 
-class _Judge:
-    """Holds one patient's truths, and fills in the outcome."""
+def _footage(folder: Path, stem: str, session: Session) -> Footage:
+    """With a stereo calibration, the right eye lies beside the left or shares its pictures."""
+    left, right = (next(iter(cohorts.named(folder, x)), None) for x in (stem, f"{stem}-right"))
+    assert left
+    if right or not (isinstance(session.optics, Scope) and session.optics.right):
+        return session.footage(left, right)
+    plain = Footage(left)
+    return session.footage(left, None, stereo_layout(plain.frame(plain.names[len(plain.names) // 2])))
 
-    def __init__(self, folder: Path, plans: Mapping[str, Plan], scan: Scan | None, outcome: Outcome) -> None:
-        self.label, self.plans, self.scan, self.outcome = folder.name, plans, scan, outcome
+
+def _blind(pose: Array) -> dict[str, Estimate]:
+    return {NO_COLLAPSE: Estimate(np.zeros(1), pose), MEAN: Estimate(np.ones(1), pose)}
+
+
+class _Judge:
+    """Holds one patient's truths, and fills in the outcome. A mask is truth here, so no method is given it."""
+
+    def __init__(
+        self, folder: Path, plans: Mapping[str, Plan], scan: Scan | None, outcome: Outcome, planned: Array | None
+    ) -> None:
+        self.plans, self.scan, self.outcome, self.planned = plans, scan, outcome, planned
         self.masks = {name: mask for name, (_, mask) in examples_in(folder).items()}
         self.used = used_in_theatre(folder, scan)
         self.dye = Dye.read(found[0]) if (found := cohorts.named(folder, "dye")) else None
-        self.viewers = {method: _viewer(self.label, plan, lobes_only=True) for method, plan in plans.items()}
+        self.operation = Operation.read(found[0]) if (found := cohorts.named(folder, "findings")) else Operation()
+        self.viewers = {method: _viewer(folder.name, plan) for method, plan in plans.items()}
 
-    def score(self, name: str, frame: Array, scope: Scope, results: Mapping[str, Estimate | Refusal]) -> None:
-        mask = read_mask(self.masks[name], frame) if name in self.masks else None
-        scores = self.outcome.scores[name] = {USED: self.used[name]} if name in self.used else {}
-        for method, result in results.items():
-            plan = self.plans[method]
-            scores[method] = _score(plan, result, self.scan)
-            if isinstance(result, Refusal):
+    def score_all(self, footage: Footage, sessions: Mapping[str, Session]) -> None:
+        """Of a video, the frames that have a truth of their own or, without any, a few."""
+        if footage.video:
+            self.dye = self.dye and replace(self.dye, pixels={_padded(x): y for x, y in self.dye.pixels.items()})
+            self.operation = replace(self.operation, frame=self.operation.frame and _padded(self.operation.frame))
+        marked = {*(self.dye.pixels if self.dye else ()), self.operation.frame} & set(footage.names)
+        wanted = (marked or even_share(footage.names, _VIDEO_FRAMES)) if footage.video else footage.names
+        for ours in sessions[OURS].video(footage, pictures=not footage.video):
+            if ours.name not in wanted:
                 continue
-            outline = None if mask is None else outline_px(self.viewers[method].mask(frame, scope, result), mask)
-            miss = self.dye.miss_mm(name, scope, plan.collapse, result) if self.dye else None
-            scores[method] = replace(scores[method], outline_px=outline, dye_mm=miss)
+            ours = replace(ours, frame=footage.frame(ours.name)) if footage.video else ours
+            results = {OURS: ours}
+            if PAPER in sessions and ours.frame is not None and not footage.video:
+                results[PAPER] = sessions[PAPER].estimate(ours.frame, name=ours.name)
+            self._score(ours, results)
+
+    def _score(self, ours: Result, results: Mapping[str, Result]) -> None:
+        name, frame, scope = ours.name, ours.frame, ours.scope
+        pose = ours.world_to_camera if self.planned is None else self.planned
+        outcomes = {method: x.outcome for method, x in results.items()} | ({} if pose is None else _blind(pose))
+        scores = self.outcome.scores[name] = {USED: self.used[name]} if name in self.used else {}
+        for method, outcome in outcomes.items():
+            score = _score(self.plans[method], outcome, self.scan)
+            if isinstance(outcome, Estimate) and frame is not None and scope:
+                if name in self.masks:
+                    drawn = self.viewers[method].mask(frame, scope, outcome)
+                    score = replace(score, outline_px=outline_px(drawn, read_mask(self.masks[name], frame)))
+                score = (
+                    self.dye.scored(score, name, scope, self.plans[method].deformable, outcome) if self.dye else score
+                )
+            scores[method] = self.operation.scored(score, ours) if method == OURS else score
+        if not self.outcome.overlays and ours.status == "ok":
+            for method in (x for x in results if results[x].status == "ok"):
+                self.outcome.add_overlay(f"{method}, frame {name}", results[method].overlay())
+
+
+def _padded(name: str) -> str:
+    return frame_name(int(name)) if name.isdecimal() else name
 
 
 def _scope_in(folder: Path) -> Scope:
     if not (found := cohorts.named(folder, "scope")):
-        raise InputError(f"{folder}: has frames and no scope.yaml. Put the scope's calibration beside them.")
+        raise InputError(f"{folder}: has a recording and no scope.yaml. Put the scope's calibration beside it.")
     return read_scope(found[0])
 
 
-def _trained(
-    plan: Plan, optics: Scope, view: View, examples: ExampleFiles, settings: Settings, method: str
-) -> Estimator:
-    settings = replace(settings, method="paper" if method == PAPER else Settings.method)
-    return trained(plan, optics, [view], examples, settings, silent)[0]
-
-
-def _viewer(label: str, plan: Plan, lobes_only: bool = False) -> Viewer:
-    meshes = {name: mesh for name, mesh in plan.meshes.items() if name in LOBE_LABELS or not lobes_only}
-    structures = DeformableMeshes(meshes, plan.collapse).structures
-    return Viewer(label, plan.lung.side, plan.collapse, structures, plan.nodule_centres, {}, {})
+def _viewer(label: str, plan: Plan) -> Viewer:
+    style = Style(dict.fromkeys(plan.nodule_centres, MARGIN_MM))
+    return Viewer(label, plan.lung.side, plan.deformable, plan.further, plan.nodule_centres, {}, style)
 
 
 def _score(plan: Plan, result: Estimate | Refusal, scan: Scan | None) -> Score:
     if isinstance(result, Refusal):
         return Score(result.reason)
-    if scan is None:
+    if scan is None or result.handling:  # the scan is of the untouched lung
         return Score()
     nodules = scan.nodule_scores(plan.nodule_centres, plan.collapse, result)
     return Score(nodules=nodules, surface_mm=scan.surface_mm(plan.collapse, result))

@@ -11,14 +11,19 @@ from scipy.spatial import KDTree
 
 from LungReconLib.anatomy.lung import Lung
 from LungReconLib.anatomy.morphology import rind_of
+from LungReconLib.api.result import Result
 from LungReconLib.core.camera import Scope
-from LungReconLib.core.errors import reading
+from LungReconLib.core.errors import TEXT_BYTES, reading
 from LungReconLib.core.estimate import Estimate
+from LungReconLib.core.files import json_in_any_case
 from LungReconLib.core.geometry import Array, transformed, unit
-from LungReconLib.core.roles import IGNORED, WALL
+from LungReconLib.core.measures import met
+from LungReconLib.core.mesh import joined
+from LungReconLib.core.roles import IGNORED, LOBE_LABELS, WALL
 from LungReconLib.core.structure import displaced
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.deformation.interior import Collapse
+from LungReconLib.deformation.meshes import DeformableMeshes, DeformablePoints
 from LungReconLib.registration.cuts import coverage_of
 from LungReconLib.registration.pairs import Pair
 from LungReconLib.scope.landmarks import read_landmarks
@@ -43,6 +48,11 @@ class Score:
     surface_mm: float | None = None
     outline_px: float | None = None
     dye_mm: float | None = None
+    mark_mm: float | None = None
+    dye_chi2: float | None = None  # its squared miss across the line of sight, in standard deviations
+    margin_mm: float | None = None  # predicted, less the specimen's
+    margin_inside: bool | None = None
+    lobe_right: bool | None = None
     by_hand: bool = False
 
 
@@ -111,13 +121,60 @@ class Dye:
         marks = {name: found[0] for name, found in read_landmarks(path).items()}
         return cls(next((x.position for x in marks.values()), np.zeros(3)), {x: y.pixel for x, y in marks.items()})
 
-    def miss_mm(self, frame: str, scope: Scope, collapse: Collapse, estimate: Estimate) -> float | None:
-        """From the estimated mark to the line of sight through the clicked one."""
+    def scored(self, score: Score, frame: str, scope: Scope, anatomy: DeformableMeshes, estimate: Estimate) -> Score:
         if frame not in self.pixels:
-            return None
-        moved = displaced(self.position[None], collapse.modes_at(self.position[None]), estimate.coefficients)[0]
-        found, sight = transformed(estimate.world_to_camera, moved), unit(ray_through(scope, self.pixels[frame]))
-        return float(np.linalg.norm(found - sight * max(found @ sight, 0)))
+            return score
+        pose, mark = estimate.world_to_camera, DeformablePoints(self.position[None], anatomy.collapse)
+        (found,), sight = transformed(pose, mark.under(estimate)), unit(ray_through(scope, self.pixels[frame]))
+        miss, lobes = found - sight * max(found @ sight, 0), joined(anatomy.lobes(estimate).values())
+        # On the pleura, as a ruler on the lung would have it. Where the estimate has no lung, the nearest point counts.
+        lobes = lobes.moved_to(transformed(pose, lobes.vertices))
+        if (clicked := met(lobes, lobes, np.zeros(3), sight)) is None:
+            gaps = np.linalg.norm(lobes.vertices - np.outer((lobes.vertices @ sight).clip(0), sight), axis=1)
+            clicked = (lobes.vertices[gaps.argmin()] @ sight) * sight
+        score = replace(score, dye_mm=float(np.linalg.norm(miss)), mark_mm=float(np.linalg.norm(found - clicked)))
+        if estimate.uncertainty is None:
+            return score
+        covariance, across = mark.covariances(estimate)[0], np.linalg.svd(sight[None])[2][1:]
+        return replace(
+            score, dye_chi2=float(across @ miss @ np.linalg.solve(across @ covariance @ across.T, across @ miss))
+        )
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What the surgeon and the pathologist found, of the largest nodule."""
+
+    lobe: str | None = None
+    margin_mm: float | None = None  # measured on the specimen
+    frame: str | None = None  # that shows the stapler closed
+    stapler: Array | None = None  # the pixels of its two ends
+
+    @classmethod
+    def read(cls, path: Path) -> "Operation":
+        form = '{"lobe": "upper", "margin_mm": 14, "frame": "000412", "stapler": [[x, y], [x, y]]}'
+        with reading(path, f"JSON like {form}", most_bytes=TEXT_BYTES):
+            content = json_in_any_case(path)
+            if (lobe := content.get("lobe") and content["lobe"].strip().lower()) not in (None, *LOBE_LABELS):
+                raise ValueError(f"there is no lobe {lobe!r}")
+            if "margin_mm" not in content:
+                return cls(lobe)
+            if not 0 <= (margin_mm := float(content["margin_mm"])) < 200:
+                raise ValueError("the margin must be from 0 to 200 mm")
+            return cls(lobe, margin_mm, str(content["frame"]), np.array(content["stapler"], float).reshape(2, 2))
+
+    def scored(self, score: Score, result: Result) -> Score:
+        if not result.nodules:
+            return score
+        name, site = next(iter(result.nodules.items()))
+        score = replace(score, lobe_right=site.lobe == self.lobe) if self.lobe else score
+        if result.name != self.frame or self.margin_mm is None or self.stapler is None or not result.covariances:
+            return score
+        cut = result.cut_margins(*self.stapler)[name]
+        # A specimen is measured deflated, so it is compared with the lung as it lay.
+        doubt = (cut.most_mm - cut.least_mm) / 2 * (cut.collapsed_mm / cut.mm if cut.mm else 1)
+        miss = cut.collapsed_mm - self.margin_mm
+        return replace(score, margin_mm=miss, margin_inside=abs(miss) <= doubt)
 
 
 def used_in_theatre(folder: Path, scan: Scan | None) -> dict[str, Score]:

@@ -4,6 +4,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,17 @@ import numpy as np
 from LungReconLib.client import remote
 from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
-from LungReconLib.core.camera import View
+from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.files import replacing
-from LungReconLib.core.messages import Drawing, LungSource, SessionSource, Shape
+from LungReconLib.core.messages import Drawing, FrameView, LungSource, SessionSource, Shape, ShownFrame
 from LungReconLib.core.roles import MARGIN, REGION
+from LungReconLib.core.uncertainty import RegionCalibration
 from LungReconLib.panel.display import Display
 from LungReconLib.panel.nodules import inputs_of
 from LungReconLib.panel.status import Status, estimate_in, key_of
-from LungReconLib.scene.segmentations import same_fingerprint
+from LungReconLib.scene import nodes
+from LungReconLib.scene.segmentations import FURTHER_KEY, same_fingerprint
 from LungReconLib.scene.store import Store
 
 # The library's messages speak of the command line's options.
@@ -30,6 +33,9 @@ _PANEL_WORDS = {
     "or use --role NAME=tumor": "or add a nodule in step 1",
     " (--masks). With --examples": ". With example frames",
     " with --scope": "",
+    "Give --stereo": "In step 3, choose",
+    ", and a stereo calibration as --scope": ", and load a stereo calibration",
+    "Make one with calibrate, and give it as --scope": "Make or load one in step 3",
     "--download again": "get the models again",
     "Add --download to fetch them once from huggingface.co (244 MB), or give their folder with --weights": (
         "Outline a frame in step 5 while there is a network, or choose their folder there"
@@ -82,7 +88,20 @@ class DerivedState:
         return self.stored_file("outlined frames", key) if key else None
 
     def session_source(self) -> SessionSource:
-        return SessionSource(self.status.session_key, self.patient_file(), self.outlined_file(), self.status.optics)
+        study = RegionCalibration(**self.store.state.study) if self.store.state.study else None
+        status = self.status
+        return SessionSource(status.session_key, self.patient_file(), self.outlined_file(), status.optics, study)
+
+    def shown_frame(self, role: str = "frame") -> ShownFrame:
+        node, right, overlay = self.store.get(role), self.store.get("right frame"), self.store.state.overlay
+        if node is None:
+            raise InputError("The frame has been deleted from the scene. Estimate it again.")
+        scope = Scope.from_json(overlay["scope"]) if "scope" in overlay else None
+        frame = ShownFrame(
+            overlay["name"], nodes.frame_of(node), self.status.optics, scope, overlay.get("in_front", [])
+        )
+        stereo = right and role == "frame" and "packing" in overlay
+        return replace(frame, right=nodes.frame_of(right), packing=overlay["packing"]) if stereo else frame
 
     def check_segments(self) -> Work[None]:
         self.store.check_version()
@@ -91,6 +110,8 @@ class DerivedState:
             fingerprint = yield from inputs_of(self.store).fingerprint()
             if edits == self.edits:
                 state = self.store.state
+                state.further = [row for row in fingerprint if row[0].startswith(FURTHER_KEY)]
+                fingerprint = [row for row in fingerprint if row not in state.further]
                 # An edit that was undone gives the trained anatomy back, with its results.
                 known = (
                     x for x in (state.anatomy, state.trained.get("anatomy", [])) if same_fingerprint(x, fingerprint)
@@ -99,7 +120,7 @@ class DerivedState:
                 self._changed()
 
     def _export(self) -> Work[tuple[Path, dict[str, str]]]:
-        anatomy = self.store.state.anatomy
+        anatomy = self.store.state.anatomy + self.store.state.further
         if self._exported is None or self._exported[0] != anatomy:
             if self._exported:
                 shutil.rmtree(self._exported[1])
@@ -109,7 +130,7 @@ class DerivedState:
             if edits != self.edits:
                 yield from self.check_segments()
                 return (yield from self._export())
-            self._exported = (anatomy, folder, inputs.titles)
+            self._exported = (anatomy, folder, inputs.titles | inputs.further)
         return self._exported[1:]
 
     def lung(self) -> Work[LungSource]:
@@ -122,20 +143,12 @@ class DerivedState:
 
     def drawing(self, patient_key: str | None) -> Work[Drawing]:
         """For estimates of this trained patient."""
-        lung, models = (yield from self.lung()), self.display.models
-        hidden = (models.structure(x) for x in models.nodes() if not x.GetDisplayNode().GetVisibility())
-        patient = self.stored_file("patient", patient_key) if patient_key else None
-        margins_mm = self.store.state.margins.get("mm", {})
-        return Drawing(
-            lung,
-            patient,
-            self.status.label,
-            margins_mm,
-            self.store.state.region_limit_mm,
-            [[x.role, x.name] for x in hidden],
-        )
+        lung, state = (yield from self.lung()), self.store.state
+        patient, display = self.stored_file("patient", patient_key) if patient_key else None, self.display
+        style = state.margins.get("mm", {}), state.region_limit_mm, display.hidden(), [state.preset], state.wedge
+        return Drawing(lung, patient, self.status.label, *style)
 
-    def _shape_overlay(self) -> Work[None]:
+    def shape_overlay(self) -> Work[None]:
         """Gives every model its place under the estimate, if there is one of this anatomy."""
         overlay = self.store.state.overlay
         if overlay.get("plan") == self.status.plan_key and "refusal" not in overlay:
@@ -144,6 +157,7 @@ class DerivedState:
 
     def take_shape(self, shape: Shape) -> Work[None]:
         overlay, models = self.store.state.overlay, self.display.models
+        overlay["unmoved"] = not shape.moves  # the models have the shape of an earlier frame
         if shape.moves:
             yield from models.set_estimated(shape.moves)
             yield from models.replace(REGION, shape.ellipsoids)
@@ -172,11 +186,28 @@ class DerivedState:
             margins = yield from ask(remote.lung.margins, lung, margins_mm)
             state.margins = {"mm": margins_mm}
             yield from self.display.models.replace(MARGIN, margins)
-            yield from self._shape_overlay()
+            yield from self.shape_overlay()
             state.margins |= {"for": key, "count": len(self.store.nodes(MARGIN))}
             self._changed()
+        if "drawn_for" in state.overlay and status.overlay_current and "refusal" not in state.overlay:
+            yield from self._redraw()
         if status.unchecked:
             yield from self.everything()
+
+    def _redraw(self) -> Work[None]:
+        """If the user has changed what is to be shown."""
+        overlay, key = self.store.state.overlay, self.display.drawing_key()
+        if overlay["drawn_for"] != key and self.store.get("frame") and self.margins_current():
+            drawing = yield from self.drawing(overlay["patient"])
+            view = yield from ask(remote.frames.redraw, drawing, self.shown_frame(), estimate_in(overlay))
+            if self.store.state.overlay is overlay:
+                self.take_drawn(view, key)
+                self._changed()
+
+    def take_drawn(self, view: FrameView, key: str) -> None:
+        if view.drawn is not None:
+            nodes.set_frame(self.store.own("drawn frame", "vtkMRMLVectorVolumeNode", "LungRecon overlay"), view.drawn)
+            self.store.state.overlay |= {"drawn_for": key, "captions": view.captions, "nodules": view.nodules}
 
     def _plan(self) -> Work[None]:
         state, lung = self.store.state, (yield from self.lung())

@@ -6,14 +6,15 @@ import numpy as np
 
 from LungReconLib.core.camera import Scope, View
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.estimate import caption_for, state_lines, too_wide
+from LungReconLib.core.estimate import Estimate, caption_for, state_lines, too_wide
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.measures import Mark, met, nearest_pleura
 from LungReconLib.core.mesh import Mesh, joined
+from LungReconLib.core.messages import PinView
 from LungReconLib.core.roles import COLOURS, LOBE_LABELS, MARGIN, REGION, lateral
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.nodules import margins_for
-from LungReconLib.panel.status import Status
+from LungReconLib.panel.status import Status, key_of
 from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FREE_VIEW, ct_slices, singleton
 from LungReconLib.scene.models import Models
@@ -54,7 +55,7 @@ class Display:
         coefficients = estimate.coefficients if estimate else np.array(state.coefficients)
         if status.planned and (self.models.deform(coefficients, estimate is not None) or unsure != self.unsure):
             self._measure()
-        caption = caption_for(status.label, status.side)
+        caption, drawn = caption_for(status.label, status.side), self.shows_drawn(estimate)
         if overlay:
             pinhole, pose = Scope.from_json(state.overlay["pinhole"]), estimate.world_to_camera if estimate else None
             lines = [status.why_no_estimate() or "", *[_SEEN] * state.overlay.get("seen", False)]
@@ -63,8 +64,9 @@ class Display:
                 if estimate
                 else lines
             )
-            picture, lines = store.get("undistorted frame"), [caption, f"Frame {state.overlay['name']}", *lines]
-            lines += [state.overlay["pin"]["line"]] if "pin" in state.overlay else []
+            picture = store.get("drawn frame" if drawn else "undistorted frame")
+            lines = [caption, f"Frame {state.overlay['name']}", *(state.overlay["captions"] if drawn else lines)]
+            lines += [pin["line"] for pin in self.pins()]
         else:
             pinhole = Scope.from_json(state.optics["pinhole"]) if state.optics else _ASSUMED
             pose, line = self._planned_pose()
@@ -73,16 +75,37 @@ class Display:
         pose = np.eye(4) if pose is None else pose
         self.scope_view.show(picture, pinhole, pose, lines)
         self.scope_view.show_rim(None if rim is None else np.array(rim), pinhole, pose)
-        self.scope_view.show_in_front(state.overlay.get("in_front", []) if estimate else [], picture, pinhole, pose)
-        ray = state.overlay.get("pin", {}).get("ray") if overlay else None
-        if ray or store.get("pin"):
-            position = transformed(np.linalg.inv(pose), _PIN_MM * np.array([ray or (0, 0, 1)]))
-            self._label("pin", ["pin"], list(position), (1, 1, 1))
+        self.scope_view.show_in_front(
+            state.overlay.get("in_front", []) if estimate and not drawn else [], picture, pinhole, pose
+        )
+        pins = [pin for pin in self.pins() if overlay and pin["ray"]]
+        if pins or store.get("pin"):
+            places = [transformed(np.linalg.inv(pose), _PIN_MM * np.array(pin["ray"])) for pin in pins]
+            self._label("pin", ["pin?" if pin.get("parted") else "pin" for pin in pins], places, (1, 1, 1))
             store.nodes("pin")[0].GetDisplayNode().SetGlyphScale(4)
             store.nodes("pin")[0].GetDisplayNode().SetGlyphTypeFromString("Cross2D")
-            nodes.show_in(store.nodes("pin")[0].GetDisplayNode(), [self.scope_view.view] if ray else [])
+            nodes.show_in(store.nodes("pin")[0].GetDisplayNode(), [self.scope_view.view] if pins else [])
         self.scope_view.show_cone(pinhole, pose, shown)
-        self._place(in_scope=shown, simulated=not overlay, regions=bool(regions))
+        modelled = shown and not (overlay and (drawn or state.overlay.get("unmoved")))
+        self._place(in_scope=modelled, simulated=not overlay, regions=bool(regions))
+
+    def shows_drawn(self, estimate: Estimate | None) -> bool:
+        """Whether the scope view has the worker's overlay. One that is moved by hand is made of the models instead."""
+        current = estimate and not estimate.by_hand and self.store.state.overlay.get("drawn_for") == self.drawing_key()
+        return bool(current and self.store.get("drawn frame"))
+
+    def drawing_key(self) -> str:
+        state = self.store.state
+        further = [row[:3] for row in state.further]
+        return key_of(self.margins_mm(), state.region_limit_mm, self.hidden(), state.preset, state.wedge, further)
+
+    def hidden(self) -> list[list[str]]:
+        found = (self.models.structure(x) for x in self.models.nodes() if not x.GetDisplayNode().GetVisibility())
+        return [[x.role, x.name] for x in found]
+
+    def pins(self) -> list[PinView]:
+        overlay = self.store.state.overlay
+        return [overlay["pin"]] if "pin" in overlay else overlay.get("pins", [])  # a scene of the first release has one
 
     def margins_mm(self) -> dict[str, float]:
         return margins_for(self.store, [self.models.structure(node).name for node in self.models.nodes("tumor")])

@@ -11,6 +11,7 @@ from LungReconLib.panel.steps import (
     collapse,
     export,
     frame,
+    measure,
     outline,
     overlay,
     patient,
@@ -74,6 +75,7 @@ class Logic:
 
     set_scope = _job("Reading the scope", view.set_scope)
     calibrate = _job("Calibrating", view.calibrate)
+    set_eyes = _at_once(view.set_eyes)
     set_ports = _at_once(view.set_ports)
     set_scope_angle = _at_once(view.set_scope_angle)
     open_view = _job("Reading the view", view.open_view)
@@ -92,6 +94,7 @@ class Logic:
 
     load_frame = _job("Loading the frame", frame.load_frame)
     choose_frame = _at_once(frame.choose_frame)
+    choose_right = _at_once(frame.choose_right)
     show_frame = _at_once(frame.show_frame)
     set_landmark = _at_once(frame.set_landmark)
     place_landmark = _at_once(frame.place_landmark)
@@ -114,11 +117,19 @@ class Logic:
     show_overlay = _at_once(overlay.show_overlay)
     measurements = _at_once(overlay.measurements)
     set_region_limit = _at_once(overlay.set_region_limit)
+    set_preset = _at_once(overlay.set_preset)
+    move_wedge = _at_once(overlay.move_wedge)
+    recalibrate_regions = _at_once(overlay.recalibrate_regions)
+    ruler = _job("Measuring", measure.ruler)
+    cut_margins = _job("Measuring", measure.cut_margins)
     adjust = _at_once(overlay.adjust)
     undo = _at_once(overlay.undo)
 
     open_video = _job("Opening the video", video.open_video)
     follow = _job("Connecting", video.follow)
+    sources = _job("Looking for capture cards", video.sources)
+    connect = _job("Connecting", video.connect)
+    record = _job("Recording", video.record)
     close_video = _at_once(video.close_video)
     freeze = _at_once(video.freeze)
     solve_video = _job("Solving the video", video.solve_video)

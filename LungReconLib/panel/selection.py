@@ -12,7 +12,7 @@ from LungReconLib.scene.store import State, Store
 
 _PATIENTS_FIELDS = (
     *("label", "side", "clicked", "found", "cone_beam", "opened", "plan", "margins"),
-    *("view", "more_views", "ports", "trained", "outline", "outlined", "overlay", "resecting", "sample"),
+    *("view", "more_views", "ports", "trained", "outline", "outlined", "overlay", "wedge", "resecting", "sample"),
 )
 _PATIENTS_NODES = (
     "structure",
@@ -24,6 +24,8 @@ _PATIENTS_NODES = (
     "patient",
     "frame",
     "undistorted frame",
+    "drawn frame",
+    "right frame",
     "outlined frames",
     PLACES,
     ON_MODEL,
@@ -42,7 +44,7 @@ _PATIENTS_HELPERS = (
     "instruments",
     "pin",
 )
-_SAMPLES_FIELDS = ("cohort", "optics", "examples", "camera_range")
+_SAMPLES_FIELDS = ("cohort", "optics", "examples", "camera_range", "eyes")
 
 
 def choose_segmentations(session: Session, nodes: Sequence[Node]) -> None:
@@ -90,7 +92,7 @@ def _return_from_sample(store: Store) -> None:
     """A real patient must keep nothing of the phantom's. What the user has chosen meanwhile stays."""
     state = store.state
     own = state.sample.get("own")
-    returned = [name for name in _SAMPLES_FIELDS if not own or getattr(state, name) == own[name]]
+    returned = [name for name in state.sample["user's"] if not own or getattr(state, name) == own[name]]
     for name in returned:
         setattr(state, name, state.sample["user's"][name])
     if "optics" in returned:
@@ -111,6 +113,6 @@ def _forget_patient(session: Session) -> None:
     store.discard(*_PATIENTS_NODES, *_PATIENTS_HELPERS)
     for name in _PATIENTS_FIELDS:
         setattr(store.state, name, getattr(fresh, name))
-    for role in ("clicked nodules", "chosen frame", "chosen mask"):
+    for role in ("clicked nodules", "chosen frame", "chosen right", "chosen mask"):
         store.set(role, [])
     session.display.release()

@@ -13,6 +13,7 @@ from LungReconLib.client import packages
 from LungReconLib.client.jobs import Job, Jobs, Work
 from LungReconLib.client.worker import Worker
 from LungReconLib.client.workspace import Workspace, remove_abandoned
+from LungReconLib.core.geometry import Array
 from LungReconLib.panel import desktop, landmarks
 from LungReconLib.panel.derived_state import DerivedState
 from LungReconLib.panel.display import Display
@@ -39,6 +40,7 @@ class Session:
         self.progress_listeners: list[Callable[[], None]] = []
         self.outline, self.stream, self.panel_open = Outline(self.store), Stream(), False
         self.on_clicks: Callable[[], object] | None = None
+        self.on_scope_click: Callable[[Array], None] | None = None  # takes the ray, and then the slices do not jump
         self._clicked = False
         self._workspace: Workspace | None = None
         self._watches: dict[str, list[tuple[Any, int]]] = {}
@@ -215,7 +217,11 @@ class Session:
             window, interactor = found
 
             def click() -> None:
-                self.display.jump_to_click(*interactor.GetEventPosition(), *window.GetSize())
+                place = *interactor.GetEventPosition(), *window.GetSize()
+                if self.on_scope_click is None:
+                    self.display.jump_to_click(*place)
+                elif (ray := self.display.scope_view.ray_in_camera(*place)) is not None:
+                    self.on_scope_click(ray)
 
             def draw() -> None:
                 self.display.scope_view.before_drawing(*window.GetSize())

@@ -11,7 +11,9 @@ import numpy as np
 
 from LungReconLib.core.camera import Optics, View, optics_from_json
 from LungReconLib.core.estimate import UNLABELLED, Estimate
+from LungReconLib.core.handling import Handling
 from LungReconLib.core.roles import LOBE_LABELS
+from LungReconLib.core.settings import LAYOUTS
 from LungReconLib.core.uncertainty import Region, Uncertainty
 from LungReconLib.scene import nodes
 from LungReconLib.scene.outline import FRAME, OUTLINE
@@ -38,6 +40,8 @@ def overlay_of(estimate: Estimate) -> dict[str, Any]:
     if uncertainty := estimate.uncertainty:  # thousands of numbers, and the state is saved at every move of a slider
         packed = base64.b64encode(uncertainty.covariance.astype("<f8").tobytes()).decode()
         content["uncertainty"] = {**vars(uncertainty), "covariance": packed}
+    if estimate.handling:
+        content["handling"] = {name: np.asarray(value).tolist() for name, value in vars(estimate.handling).items()}
     return {**content, "by_hand": estimate.by_hand, "adjustments": [[0.0] * len(ADJUSTMENTS)]}
 
 
@@ -49,7 +53,9 @@ def estimate_in(overlay: Mapping[str, Any]) -> Estimate:
             5 + len(coefficients), -1
         )
         uncertainty = Uncertainty(**{**uncertainty, "covariance": covariance})
-    return Estimate(coefficients, np.array(overlay["world_to_camera"]), overlay["by_hand"], uncertainty)
+    held: dict[str, Any] = {name: np.array(value)[()] for name, value in overlay.get("handling", {}).items()}
+    handling = Handling(**held) if held else None
+    return Estimate(coefficients, np.array(overlay["world_to_camera"]), overlay["by_hand"], uncertainty, handling)
 
 
 class Status:
@@ -105,11 +111,17 @@ class Status:
 
     @property
     def session_key(self) -> str:
-        return key_of(self.overlay_key, self.store.state.trained.get("key"), self.store.state.outlined.get("key"))
+        state = self.store.state
+        return key_of(self.overlay_key, state.trained.get("key"), state.outlined.get("key"), state.study)
 
     @property
     def optics(self) -> Optics:
         return optics_from_json(self.store.state.optics["optics"])
+
+    @property
+    def layout(self) -> str | None:
+        """If both eyes share a picture."""
+        return self.store.state.eyes if self.store.state.eyes in LAYOUTS else None
 
     @property
     def has_lobes(self) -> bool:
@@ -170,7 +182,8 @@ class Status:
         aside = _PIVOT_MM * np.tan(np.radians([pan, tilt])) + [right, down]
         camera = View(position, position + _PIVOT_MM * ahead, -below)
         coefficients[0] += collapse
-        return Estimate(coefficients, camera.strayed(np.array([[right, down, forward, *aside, roll]]))[0], by_hand=True)
+        pose = camera.strayed(np.array([[right, down, forward, *aside, roll]]))[0]
+        return Estimate(coefficients, pose, by_hand=True, handling=estimate.handling)
 
     def regions(self) -> dict[str, Region]:
         """By nodule. An overlay that has been moved by hand has none."""

@@ -1,4 +1,4 @@
-"""The source of moving pictures: a video file, or a volume node that keeps changing. None of it is saved."""
+"""The source of moving pictures: a video file, a capture card, or a volume node that keeps changing."""
 
 import time
 import uuid
@@ -21,6 +21,11 @@ class Source:
     name: str
     node: Node  # that holds the picture
     path: Path | None = None  # of a file; a feed has none
+    device: str | None = None  # a capture card or a stream, which the worker reads itself
+    right: Path | str | None = None  # the right eye's file or card
+    right_node: Node | None = None  # or its feed
+    stereo: str | None = None
+    recording: Path | None = None
     seconds: Array = field(default_factory=lambda: np.zeros(0))  # of each of its frames
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     index: int = 0  # of the frame that is shown
@@ -54,7 +59,7 @@ class Stream:
     def open(self, source: Source, on_tick: Callable[[], None]) -> None:
         self.close()
         self.source, self._on_tick = source, on_tick
-        if source.path is None:
+        if not (source.path or source.device):
             # A compressed feed has an event of its own, and is decoded only when its picture is asked for.
             names = ("ImageDataModifiedEvent", *["FrameModifiedEvent"] * source.node.IsA("vtkMRMLStreamingVolumeNode"))
             self._observers = [

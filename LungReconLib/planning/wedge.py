@@ -1,4 +1,4 @@
-"""A wedge resection: two flat cuts that meet under the nodule, or one across the lobe. It is planned inflated."""
+"""A wedge resection: flat cuts that clear the margin around a nodule. It is planned in the inflated lung."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,16 +19,19 @@ from LungReconLib.core.settings import WEDGE_MOVES
 from LungReconLib.deformation.meshes import DeformablePoints
 from LungReconLib.planning.nodules import Nodule
 
-_OPENINGS = {180: 0.8, 120: 1.0, 70: 1.0}  # degrees, and what their volume counts: one firing is worth some lung
-_TRIALS, _SAMPLES = 1500, 4000
+# How many cuts stand around the nodule, their lean from flat in degrees, and what the volume counts: fewer firings are
+# worth some lung. One goes across the lobe, and two make a V from its edge. Eight make the bowl that is left where
+# lung is lifted and stapled at its base.
+_SHAPES = ((1, 0, 0.8), (2, 30, 1.0), (2, 55, 1.0), (8, 65, 1.5))
+_TRIALS, _SAMPLES = 1000, 4000
 _REACH_MM, _STEP_MM = 60.0, 2.5  # of the tissue in which a cut's margin is sought
 
 
 @dataclass(frozen=True)
 class Wedge:
-    """The specimen is the part of the nodule's lobe that lies on the inner side of both planes."""
+    """The specimen is the part of the nodule's lobe that lies on the inner side of all planes."""
 
-    normals: Array  # (2, 3), inwards
+    normals: Array  # (planes, 3), inwards
     offsets: Array
     margin_mm: float
     line: Array  # the staple line on the pleura, as line segments (n, 2, 3)
@@ -54,7 +57,7 @@ def planned_wedge(nodule: Nodule, margin_mm: float, meshes: Mapping[str, Mesh], 
     lobe = labels.holding(labels.voxels == LOBE_LABELS[nodule.lobe])
     tissue, (out, turn, tilt) = lobe.points(2), moves
     normals = _least_normals(nodule.surface, tissue[:: len(tissue) // _SAMPLES + 1], margin_mm)
-    hinge = unit(np.cross(normals[0], normals[1] + 1e-3 * nodule.mark.normal))
+    hinge = unit(np.cross(nodule.mark.normal, normals[0] + [0, 0, 1e-3]))
     turned = Rotation.from_rotvec(turn * nodule.mark.normal, degrees=True) * Rotation.from_rotvec(tilt * hinge, True)
     normals = turned.apply(normals)
     offsets = (nodule.mesh.vertices @ normals.T).min(axis=0) - margin_mm - out
@@ -73,11 +76,14 @@ def planned_wedge(nodule: Nodule, margin_mm: float, meshes: Mapping[str, Mesh], 
 
 def _least_normals(nodule: Array, tissue: Array, margin_mm: float) -> Array:
     turns, found = Rotation.random(_TRIALS, np.random.default_rng(0)).as_matrix(), []
-    for degrees, worth in _OPENINGS.items():
-        sin, cos = np.sin(np.radians(degrees / 2)), np.cos(np.radians(degrees / 2))
-        normals = (np.array([[cos, 0, sin], [-cos, 0, sin]]) @ turns).astype(np.float32)
-        inside = normals @ tissue.T.astype(np.float32) > (normals @ nodule.T).min(axis=2, keepdims=True) - margin_mm
-        sizes = np.count_nonzero(inside[:, 0] & inside[:, 1], axis=1)
+    for count, lean, worth in _SHAPES:
+        around, sin, cos = 2 * np.pi * np.arange(count) / count, np.sin(np.radians(lean)), np.cos(np.radians(lean))
+        walls = np.column_stack([sin * np.cos(around), sin * np.sin(around), np.full(count, cos)])
+        normals = (np.vstack([walls, *[[0, 0, 1]] * (count > 2)]) @ turns).astype(np.float32)
+        inside = (
+            normals @ tissue.T.astype(np.float32) > (normals @ nodule[::4].T).min(axis=2, keepdims=True) - margin_mm
+        )
+        sizes = np.count_nonzero(inside.all(axis=1), axis=1)
         found.append((worth * sizes.min(), normals[sizes.argmin()]))
     return unit(min(found, key=lambda x: x[0])[1].astype(float))
 

@@ -20,13 +20,13 @@ def write_label(
     size: int = 22,
     within: bool = False,
 ) -> None:
-    """On a dark plate, which reads over any tissue. `origin` is the left end of the baseline."""
+    """On a darkened plate, which reads over any tissue. `origin` is the left end of the baseline."""
     x, y = origin
     width = cv2.getTextSize((0, 0), text, (0, size), _FONT, size)[2]
     if within:
         x, y = origin = max(min(x, picture.shape[1] - width - size), size), min(max(y, size), len(picture) - size)
-    cv2.rectangle(picture, (x - size // 4, y - size), (x + width + size // 4, y + size // 3), (0, 0, 0, 255), -1)
-    cv2.putText(picture, text, origin, (*colour, 255), _FONT, size)
+    picture[max(y - size, 0) : max(y + size // 3 + 1, 0), max(x - size // 4, 0) : max(x + width + size // 4, 0)] //= 4
+    cv2.putText(picture, text, origin, colour, _FONT, size)
 
 
 def legend_of(roles: Sequence[str]) -> dict[str, tuple[int, int, int]]:

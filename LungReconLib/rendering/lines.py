@@ -11,12 +11,12 @@ Colour = tuple[int, int, int]
 
 
 def _fixed(pixels: Array) -> Array:
-    return np.rint(pixels.clip(-_FAR, _FAR) * 2**_BITS).astype(np.int32)
+    return np.rint(pixels.clip(-_FAR, _FAR) * 2**_BITS).astype(np.int32, order="C")
 
 
 def stroke(paint: Array, lines: list[Array] | Array, colour: Colour, width: int, opacity: float = 1.0) -> None:
     """Each line is a row of pixels (n, 2)."""
-    points = list(map(_fixed, lines)) if isinstance(lines, list) else _fixed(lines)
+    points = list(map(_fixed, lines)) if isinstance(lines, list) else list(_fixed(lines))
     if len(points):
         cv2.polylines(paint, points, False, (0, 0, 0, 170 * opacity), width + 2, cv2.LINE_8, _BITS)
         cv2.polylines(paint, points, False, [opacity * x for x in (*colour, 255)], width, cv2.LINE_8, _BITS)

@@ -6,7 +6,7 @@ from LungReconLib.scene.nodes import Node, all_of
 
 SCOPE_VIEW, FREE_VIEW, PLOT_VIEW, TABLE_VIEW = "LungReconScope", "1", "LungReconPlot", "LungReconTable"
 FRAME_VIEW = "LungReconFrame"
-VIEWS_LAYOUT, MODEL_LAYOUT, TRAINING_LAYOUT, FRAME_LAYOUT = 7301, 7302, 7303, 7304
+VIEWS_LAYOUT, MODEL_LAYOUT, TRAINING_LAYOUT, FRAME_LAYOUT, MONITOR_LAYOUT = 7301, 7302, 7303, 7304, 7305
 
 
 def _view(kind: str, tag: str, **properties: str) -> str:
@@ -41,6 +41,11 @@ LAYOUTS = {
         "vertical",
         (660, _split("horizontal", (660, _FRAME), (340, _split("vertical", (500, _SCOPE), (500, _FREE))))),
         (340, _split("horizontal", *_SLICES)),
+    ),
+    MONITOR_LAYOUT: (  # the scope view in a window of its own
+        f"<viewports>{_split('vertical', (660, _FREE), (340, _split('horizontal', *_SLICES)))}"
+        f'<layout name="LungReconMonitor" type="horizontal" label="Scope" dockable="false"><item>{_SCOPE}</item>'
+        "</layout></viewports>"
     ),
     MODEL_LAYOUT: _split("horizontal", (500, _FREE), (500, _split("vertical", (450, _PLOT), (550, _TABLE)))),
     TRAINING_LAYOUT: _split("vertical", (550, _split("horizontal", (660, _SCOPE), (340, _FREE))), (450, _PLOT)),

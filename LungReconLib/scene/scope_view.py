@@ -146,6 +146,10 @@ class ScopeView:
         to_world = np.linalg.inv(self._wanted[1])
         return to_world[:3, 3], to_world[:3, :3] @ [x - (width - 1) / 2, (height - 1) / 2 - y, focal]
 
+    def ray_in_camera(self, x: float, y: float, width: int, height: int) -> Array | None:
+        found = self.ray(x, y, width, height)
+        return self._wanted[1][:3, :3] @ found[1] if found and self._wanted else None
+
     def before_drawing(self, width: int, height: int) -> None:
         """Other modules can put a node in this view, or hide the caption, without any node being added."""
         self._resize(width, height)

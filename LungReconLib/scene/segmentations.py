@@ -23,6 +23,7 @@ from LungReconLib.core.roles import IGNORE, ROLES
 from LungReconLib.scene.nodes import Node
 
 ROLE_TAG, MARGIN_TAG = "LungRecon.Role", "LungRecon.Margin"
+FURTHER_KEY = "further"  # how the name begins that a segment without a role gets
 _LABELMAP = "Binary labelmap"
 _SLAB_VOXELS = 2**20
 
@@ -39,6 +40,7 @@ class SceneSegment:
     name: str
     role: str  # IGNORE if it has none
     side: str | None
+    unknown: bool = False  # neither its name nor the user has said what it is
 
     @property
     def segment(self) -> Any:
@@ -58,7 +60,7 @@ def segments_of(nodes: Sequence[Node]) -> list[SceneSegment]:
                 name = node.GetName()  # a mask that was loaded from a file of its own
             role = tag(segment, ROLE_TAG) or (meaning.role if meaning else IGNORE)
             side = meaning.side if meaning and meaning.role == role else side_in(name)
-            found.append(SceneSegment(node, identifier, name, role, side))
+            found.append(SceneSegment(node, identifier, name, role, side, not (meaning or tag(segment, ROLE_TAG))))
     return found
 
 
@@ -81,12 +83,14 @@ class Layer:
 
 
 class Inputs:
-    """The segments that have a role, and the clicked nodules, under names that say only role and side."""
+    """The segments, and the clicked nodules, under names that say only role and side."""
 
     def __init__(self, segments: Sequence[SceneSegment], clicked: Sequence[tuple[str, Array, float]] = ()) -> None:
         self.titles: dict[str, str] = {}  # the nodules' own names
         used = [segment for segment in segments if segment.role != IGNORE]
         self.named = [(self._name(x.name, x.role, x.side), x) for x in used]
+        further = {f"{FURTHER_KEY} {n}": x for n, x in enumerate(segments) if x.unknown}
+        self.named, self.further = self.named + list(further.items()), {key: x.name for key, x in further.items()}
         self._spheres = [(self._name(name, "tumor", None), centre, diameter) for name, centre, diameter in clicked]
 
     def _name(self, name: str, role: str, side: str | None) -> str:
@@ -132,7 +136,15 @@ class Inputs:
                 if count := sums[0, value]:
                     centroid, squares = np.split(sums[1:, value] / count, 2)
                     spread = np.sqrt((squares - centroid**2).clip(0))
-                    rows.append([name, self.titles.get(name, ""), int(count), *centroid.tolist(), *spread.tolist()])
+                    rows.append(
+                        [
+                            name,
+                            (self.titles | self.further).get(name, ""),
+                            int(count),
+                            *centroid.tolist(),
+                            *spread.tolist(),
+                        ]
+                    )
         return sorted(rows)
 
     def export(self, folder: Path) -> Generator[None, None, None]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from LungReconLib.core.errors import InputError
+from LungReconLib.core.presets import DEFAULT_PRESET
 from LungReconLib.core.settings import REGION_LIMIT_MM, Settings
 from LungReconLib.scene.nodes import Node
 
@@ -15,6 +16,7 @@ MODULE = "LungRecon"
 OWNED = "LungRecon.Owned"  # an attribute of the nodes that the module makes for itself
 STATE_VERSION = 2
 
+TWO_PICTURES = "two pictures"
 Content = dict[str, Any]
 
 
@@ -29,6 +31,7 @@ class State:
     side: str = ""  # as the user chose it; empty to have it found
     clicked: dict[str, Content] = field(default_factory=dict)  # diameter and margin, by control point
     anatomy: list[Any] = field(default_factory=list)  # the segments' fingerprint
+    further: list[Any] = field(default_factory=list)  # and that of those without a role, on which no training depends
     found: Content = field(default_factory=dict)  # what `inspect` said, or its error
     cohort: str = ""
     model: Content = field(default_factory=dict)
@@ -41,6 +44,7 @@ class State:
     more_views: list[Content] = field(default_factory=list)  # kept beside the one that is being planned
     ports: list[str] = field(default_factory=list)  # in a surgeon's words
     scope_angle: float | None = None
+    eyes: str = ""  # of a stereo scope: a layout, or TWO_PICTURES
     optics: Content = field(default_factory=dict)
     examples: str = ""
     camera_range: str = Settings.camera_range
@@ -49,6 +53,9 @@ class State:
     outlined: Content = field(default_factory=dict)  # the frames that have been learned from
     overlay: Content = field(default_factory=dict)
     region_limit_mm: float = REGION_LIMIT_MM
+    preset: str = DEFAULT_PRESET
+    wedge: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    study: Content = field(default_factory=dict)  # by which the regions are recalibrated
     resecting: bool = False  # so no feed gets an overlay any more
     showing: str = "plan"  # or "overlay"
     section: int = 0

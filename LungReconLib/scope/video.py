@@ -55,10 +55,10 @@ class Video:
                 raise ValueError(f"it has over {MOST_FRAMES:,} frames")
             self.cut_short = _is_cut_short(container, stream, [x for x, _ in stamps if x is not None], len(stamps))
         with self._opened() as (container, stream):
-            decoded = _decoded(container, stream)
+            decoded = decoded_frames(container, stream)
             if (frame := next(decoded, None)) is None:
                 raise ValueError("it holds no frame")
-            self._shape = _square(frame, stream.sample_aspect_ratio)
+            self._shape = square_size(frame, stream.sample_aspect_ratio)
             if self._shape[0] * self._shape[1] > MAX_PIXELS:
                 raise ValueError(f"with square pixels it is past the limit of {MAX_PIXELS:,}")
             self._turn = _display_matrix(frame)
@@ -68,7 +68,7 @@ class Video:
         self._stamps, self._keys = _index(stamps, first)
         if self._stamps is None:  # only decoding can tell which frame is which
             with self._opened() as (container, stream):
-                self.seconds = np.arange(sum(1 for _ in _decoded(container, stream))) / self.rate
+                self.seconds = np.arange(sum(1 for _ in decoded_frames(container, stream))) / self.rate
         else:
             self.seconds = (self._stamps - self._stamps[0]) * self._tick
 
@@ -93,7 +93,7 @@ class Video:
             with self._opened() as (container, stream):
                 if key > 0:
                     container.seek(int(self._keys[key]), stream=stream)
-                numbered, reached = self._numbered(_decoded(container, stream)), key <= 0
+                numbered, reached = self._numbered(decoded_frames(container, stream)), key <= 0
                 for index, frame in numbered:
                     if not (reached := reached or index <= start):
                         break
@@ -106,23 +106,13 @@ class Video:
         """A recorder may change its size midway. Another shape would be another crop, with an unknown lens."""
         if sorted(self.stored_size) == sorted(stored := (frame.width, frame.height)):
             return True
-        sizes = stored, _square(frame, stream.codec_context.sample_aspect_ratio)
+        sizes = stored, square_size(frame, stream.codec_context.sample_aspect_ratio)
         return any(abs(width / height * self._shape[1] / self._shape[0] - 1) < 0.01 for width, height in sizes)
 
     def _shown(self, frame: Any, longest: int | None) -> Array:
         scale = min((longest or np.inf) / max(self._shape), 1)
         width, height = (round(side * scale) for side in self._shape)
-        # Players take an untagged video for BT.709 from HD up.
-        untagged_hd = frame.colorspace == _UNSPECIFIED and (frame.width >= 1280 or frame.height > 576)
-        colours = {"format": "rgb24", "src_colorspace": "ITU709" if untagged_hd else None}
-        if frame.interlaced_frame:  # its fields are two moments, which would comb every edge
-            field = frame.to_ndarray(**colours)[::2]
-            across, down = frame.width / width, frame.height / height / 2
-            to_field = np.array([[across, 0, (across - 1) / 2], [0, down, down / 2 - 0.25]])
-            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-            picture = cv2.warpAffine(field, to_field, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-        else:
-            picture = frame.to_ndarray(width=width, height=height, interpolation="AREA", **colours)
+        picture = picture_of(frame, width, height)
         across, down = self._turn.sum(axis=0)
         return np.ascontiguousarray((picture if self._turn[0, 0] else picture.swapaxes(0, 1))[::down, ::across])
 
@@ -146,7 +136,23 @@ class Video:
         return found
 
 
-def _decoded(container: Any, stream: Any) -> Iterator[Any]:
+def picture_of(frame: Any, width: int, height: int) -> Array:
+    """A decoded frame as RGB of this size."""
+    # Players take an untagged video for BT.709 from HD up.
+    untagged_hd = frame.colorspace == _UNSPECIFIED and (frame.width >= 1280 or frame.height > 576)
+    colours = {"format": "rgb24", "src_colorspace": "ITU709" if untagged_hd else None}
+    if frame.interlaced_frame:  # its fields are two moments, which would comb every edge
+        field = frame.to_ndarray(**colours)[::2]
+        across, down = frame.width / width, frame.height / height / 2
+        to_field = np.array([[across, 0, (across - 1) / 2], [0, down, down / 2 - 0.25]])
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        picture = cv2.warpAffine(field, to_field, (width, height), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    else:
+        picture = frame.to_ndarray(width=width, height=height, interpolation="AREA", **colours)
+    return picture
+
+
+def decoded_frames(container: Any, stream: Any) -> Iterator[Any]:
     for packet in container.demux(stream):
         try:
             yield from packet.decode()
@@ -189,7 +195,7 @@ def _is_cut_short(container: Any, stream: Any, stamps: list[int], count: int) ->
     return "matroska" in container.format.name and bool(last < seconds)
 
 
-def _square(frame: Any, pixel_shape: Fraction | None) -> tuple[int, int]:
+def square_size(frame: Any, pixel_shape: Fraction | None) -> tuple[int, int]:
     return round(frame.width * max(pixel_shape or 1, 1)), round(frame.height / min(pixel_shape or 1, 1))
 
 
@@ -203,10 +209,13 @@ def _display_matrix(frame: Any) -> Array:
 
 
 @contextmanager
-def video_writer(path: Path, width: int, height: int, rate: float) -> Iterator[Any]:
-    """Yields a function that takes a picture and its time in seconds. H.264 in MP4, which wants even sizes."""
-    with av.open(f"file:{path.absolute()}", "w", format="mp4") as container:
-        options = {"crf": "18", "preset": "veryfast"}
+def video_writer(path: Path, width: int, height: int, rate: float, live: bool = False) -> Iterator[Any]:
+    """Yields a function that takes a picture and its time in seconds. H.264, which wants even sizes.
+
+    It is in MP4 or, for a `live` recording, in Matroska, which can be read after a crash. That one is also quicker.
+    """
+    with av.open(f"file:{path.absolute()}", "w", format="matroska" if live else "mp4") as container:
+        options = {"crf": "18", "preset": "ultrafast" if live else "superfast"}
         stream = container.add_stream("libx264", Fraction(rate).limit_denominator(1001), options=options)
         codec = stream.codec_context
         codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"

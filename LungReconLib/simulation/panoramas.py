@@ -9,6 +9,7 @@ import numpy as np
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.progress import Progress, counted
 from LungReconLib.core.roles import WALL
+from LungReconLib.core.threads import cores
 from LungReconLib.deformation.thorax import Thorax
 from LungReconLib.rendering.raster import nearest_triangles
 from LungReconLib.scope.canvas import fissures_of, halved
@@ -64,7 +65,7 @@ def panoramas_from(
     )
     kept = np.flatnonzero(clear & (thorax.chest.beyond(places)[0] < 2))[:count]
     batches = np.array_split(kept, len(kept) // _BATCH + 1)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         maps = pool.map(lambda x: _maps(thorax, places[x], weights[x]), batches)
         whole = np.concatenate(list(counted(maps, len(batches), "Simulating views", progress)), axis=2)
     return Panoramas(places[kept], weights[kept], *np.ascontiguousarray(whole))

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from LungReconLib.anatomy.morphology import rind_of
 from LungReconLib.anatomy.volume import Volume, grid_spanning
 from LungReconLib.core.geometry import Array, affine, smoothstep, transformed
 from LungReconLib.core.roles import LOBE_LABELS, lateral, lobes_of
@@ -164,6 +165,18 @@ class Phantom:
         return points + free * (
             offsets @ (Rotation.from_rotvec(0.02 * own[1:]).as_matrix() * shrink).T - offsets + apart
         )
+
+    @cached_property
+    def grip(self) -> Array:
+        """Where a grasper takes the collapsed lung: on the pleura beside the nodule."""
+        pleura = self.lobe("upper").holding(rind_of(self.lobe("upper").voxels)).points()
+        beside = transformed(self._to_ras, _NODULE + np.array([25, -16, 0]))
+        return self.collapsed(pleura[[np.linalg.norm(pleura - beside, axis=1).argmin()]], "upper")[0]
+
+    def pulled(self, collapsed: Array, pull: Array) -> Array:
+        """The true motion when the grip moves by `pull`. It fades with distance, by another law than the tracker's."""
+        distances = np.linalg.norm(collapsed - self.grip, axis=1, keepdims=True)
+        return collapsed + pull * np.exp((4 - np.hypot(distances, 4)) / 32)
 
     def cone_beam(self, height_mm: float = 300) -> tuple[dict[str, Volume], Array]:
         """The collapsed lobes and the central airways in a C-arm's frame, and the transform from there to the CT."""

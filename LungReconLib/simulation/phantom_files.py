@@ -1,18 +1,22 @@
 """Phantoms as the files that a hospital would have."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from threadpoolctl import threadpool_limits
 
 from LungReconLib.anatomy.transforms import write_transform
 from LungReconLib.anatomy.writing import write_scan, write_segmentation
-from LungReconLib.core.camera import Scope, View
+from LungReconLib.core.camera import RightEye, Scope, View
 from LungReconLib.core.files import replacing
-from LungReconLib.core.geometry import Array, affine, transformed
-from LungReconLib.core.progress import Progress, counted
+from LungReconLib.core.geometry import Array, affine, smoothstep, transformed
+from LungReconLib.core.progress import Progress, counted, silent
 from LungReconLib.core.roles import lateral
 from LungReconLib.core.settings import Settings
+from LungReconLib.core.threads import cores
 from LungReconLib.scope.calibration import write_scope, write_view
 from LungReconLib.scope.pictures import write_picture
 from LungReconLib.scope.video import video_writer
@@ -21,6 +25,9 @@ from LungReconLib.simulation.phantom_frames import PhantomScope
 
 # Off-centre and with barrel distortion, as real scopes are.
 SCOPE = Scope(1280, 720, np.array([[660.0, 0, 652], [0, 660, 351], [0, 0, 1]]), np.array([-0.14, 0.04, 0, 0, 0]))
+VIDEO_SCOPE = SCOPE.resized(640, 360)
+STEREO_SCOPE = replace(VIDEO_SCOPE, right=RightEye(VIDEO_SCOPE, affine(np.eye(3), np.array([-4.5, 0, 0]))))
+SURVEY_FRAMES, GRASP_FRAMES = 56, 24
 _COHORT, _FRAMES = 8, 3
 _RATE, _PORT_MM = 12.5, 20.0  # of a sweep: frames a second, and how far the scope is in
 _FIELD_RADIUS = 0.47  # of the picture's width
@@ -49,11 +56,11 @@ def write_frames(folder: Path, phantom: Phantom, scope: Scope, count: int) -> Ar
     return poses
 
 
-def sweep_poses(view: View, count: int, rate: float) -> Array:
+def sweep_poses(view: View, count: int, rate: float, reach: Array | float = 1.0) -> Array:
     """The scope turns about a port behind it, and slides in and out."""
     pose, tip = view.world_to_camera(), np.radians(view.scope_angle)
     shaft = np.array([0, -np.sin(tip), np.cos(tip)])
-    waves = np.sin(np.arange(count)[:, None] / rate * [1.3, 1.9, 0.9, 1.6])
+    waves = np.sin(np.arange(count)[:, None] / rate * [1.3, 1.9, 0.9, 1.6]) * np.reshape(reach, (-1, 1))
     poses = []
     for turn, inserted in zip(Rotation.from_rotvec(waves[:, :3] * [0.07, 0.2, 0.1]).as_matrix(), 7 * waves[:, 3]):
         poses.append(affine(turn, _PORT_MM * (turn @ shaft - shaft) - inserted * shaft) @ pose)
@@ -70,6 +77,34 @@ def write_sweep(path: Path, phantom: Phantom, scope: Scope, count: int) -> Array
         for n, pose in enumerate(poses):
             write(camera.picture(pose)[0], n / _RATE)
     return poses
+
+
+def write_survey(path: Path, phantom: Phantom, scope: Scope, progress: Progress = silent) -> Array:
+    """The scope looks around and settles, and then a grasper lifts the lung. Returns the tumor, in each camera's frame.
+
+    With a stereo scope, both eyes are side by side.
+    """
+    frames = np.arange(SURVEY_FRAMES + GRASP_FRAMES)
+    poses = sweep_poses(view_of(phantom), len(frames), _RATE, 1.8 - 1.5 * smoothstep(frames, 36, SURVEY_FRAMES))
+    lifts = smoothstep(frames, SURVEY_FRAMES + 1, len(frames) - 4)[:, None] * [11.0 * lateral(phantom.side), -6, 3]
+    eyes = [(PhantomScope(phantom, scope, _FIELD_RADIUS * scope.width), np.eye(4))]
+    eyes += [(eyes[0][0], scope.right.from_left)] if scope.right else []
+
+    def picture(n: int) -> Array:
+        return np.hstack(
+            [x.picture(to_eye @ poses[n], lifts[n] if n >= SURVEY_FRAMES else None)[0] for x, to_eye in eyes]
+        )
+
+    with (
+        threadpool_limits(1, "blas"),
+        ThreadPoolExecutor(cores()) as pool,
+        replacing(path) as aside,
+        video_writer(aside, len(eyes) * scope.width, scope.height, _RATE) as write,
+    ):
+        for n, frame in enumerate(counted(pool.map(picture, frames.tolist()), len(frames), "Filming", progress)):
+            write(frame, n / _RATE)
+    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")
+    return np.array([transformed(pose, phantom.pulled(tumor, lift)[0]) for pose, lift in zip(poses, lifts)])
 
 
 def write_pair(folder: Path, phantom: Phantom, frames: int = 0, height_mm: float = 300) -> None:
@@ -94,5 +129,6 @@ def write_sample(folder: Path, progress: Progress) -> dict[str, Array]:
             write_segmentation(case / "ct.seg.nrrd", segments)
             write_scan(case / "scan.nrrd", phantom.scan(segments))
             poses = write_frames(case, phantom, SCOPE, _FRAMES)
+    write_survey(case / "survey.mp4", phantom, VIDEO_SCOPE, progress)
     tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")[0]
     return {f"{n:03}": transformed(pose, tumor) for n, pose in enumerate(poses)}

@@ -9,13 +9,14 @@ from LungReconLib.anatomy.morphology import dilated
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
 from LungReconLib.core.mesh import joined
-from LungReconLib.core.roles import LOBE_LABELS, OUTSIDE_FIELD, WALL
+from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.rendering.raster import rasterize
 from LungReconLib.scope.lens import pinhole_pixels, undistorted_scope
 from LungReconLib.simulation.phantom import Phantom
 
 _MUSCLE, _FAT, _RIB = np.array([[165, 62, 58], [215, 165, 95], [228, 200, 180]])
 _PINK, _PURPLE, _SOOT = np.array([[232, 140, 146], [178, 104, 140], [60, 45, 62]])
+_GRASPER = np.array([[0.0, 0, 0], [50, -110, -15]])  # from its tip
 
 
 def _mixed(first: Array, second: Array, share: Array) -> Array:
@@ -33,6 +34,7 @@ class PhantomScope:
         lobes = {name: lobe_surface(phantom.lobe(name), stride) for name in phantom.lobe_names}
         self._inflated = joined([wall, *lobes.values()])
         self._mesh = joined([wall, *(m.moved_to(phantom.collapsed(m.vertices, name)) for name, m in lobes.items())])
+        self._walls = len(wall.vertices)
         sizes = [len(mesh.triangles) for mesh in (wall, *lobes.values())]
         self._labels = np.repeat([WALL, *(LOBE_LABELS[name] for name in lobes)], sizes).astype(np.uint8)
         rng = np.random.default_rng(phantom.seed)
@@ -40,9 +42,12 @@ class PhantomScope:
         self._noise /= self._noise.std()
         self._tint = np.exp(rng.normal(0, 0.04, 3))
 
-    def picture(self, world_to_camera: Array) -> tuple[Array, Array]:
-        """The frame and its mask."""
-        seen = self._mesh.moved_to(transformed(world_to_camera, self._mesh.vertices))
+    def picture(self, world_to_camera: Array, pull: Array | None = None) -> tuple[Array, Array]:
+        """The frame and its mask. A grasper may `pull` the lung; see `Phantom.pulled`."""
+        vertices = self._mesh.vertices
+        if pull is not None:
+            vertices = np.vstack([vertices[: self._walls], self.phantom.pulled(vertices[self._walls :], pull)])
+        seen = self._mesh.moved_to(transformed(world_to_camera, vertices))
         raster = rasterize(seen, np.eye(4), self.pinhole)
         per_vertex = np.hstack([self._inflated.vertices, seen.vertices, seen.vertex_normals()])
         origins, points, normals = np.split(raster.interpolated(seen, per_vertex)[raster.covered], 3, axis=1)
@@ -57,10 +62,20 @@ class PhantomScope:
         light = (light / np.percentile(light, 92)) ** 0.6  # the camera sets its own exposure
         frame = np.zeros((*labels.shape, 3), np.float32)
         frame[raster.covered] = (albedo * self._tint + 70 * facing[:, None] ** 90) * light[:, None]
+        if pull is not None:
+            self._draw_grasper(frame, labels, transformed(world_to_camera, self.phantom.grip + pull + _GRASPER))
         frame = cv2.remap(cv2.GaussianBlur(frame, (3, 3), 0.7), self._pixels, None, cv2.INTER_LINEAR)
         mask = cv2.remap(labels, self._pixels, None, cv2.INTER_NEAREST)
         mask[self._field < 0.5] = OUTSIDE_FIELD
         return (frame * self._field[..., None]).clip(0, 255).astype(np.uint8), mask
+
+    def _draw_grasper(self, frame: Array, labels: Array, ends: Array) -> None:
+        """A steel rod, with a glint along it."""
+        pixels = (ends @ self.pinhole.matrix.T)[:, :2] / ends[:, 2:]
+        width = 4 * self.pinhole.matrix[0, 0] / ends[0, 2]
+        rod = cv2.line(np.zeros_like(labels), *np.rint(pixels).astype(int).tolist(), 1, max(round(width), 1))
+        height = cv2.distanceTransform(rod, cv2.DIST_L2, 3)[rod > 0, None] / (width / 2)
+        frame[rod > 0], labels[rod > 0] = 45 + 70 * height + 110 * height**6, IGNORED
 
     def _pattern(self, points: Array, size_mm: float) -> Array:
         return ndimage.map_coordinates(self._noise, points.T * (4 / size_mm) + 7 * size_mm, order=1, mode="grid-wrap")

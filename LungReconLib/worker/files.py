@@ -76,8 +76,16 @@ def empty_view(optics: Optics) -> FrameView:
     return FrameView(scope, pinhole, (seen[..., None] * _WALL_COLOUR).astype(np.uint8), rim_of(seen))
 
 
-def calibrate(source: Path, across: int, down: int, square_mm: float, output: Path) -> list[str]:
+def calibrate(
+    source: Path, across: int, down: int, square_mm: float, output: Path, right: Path | None, stereo: str | None
+) -> list[str]:
     from LungReconLib.api import calibration
     from LungReconLib.scope.chessboard import Board
 
-    return calibration.calibrate(source, Board(across, down, square_mm), output, progress)
+    return calibration.calibrate(source, Board(across, down, square_mm), output, progress, right, stereo)
+
+
+def sources() -> list[str]:
+    from LungReconLib.scope.live import devices
+
+    return list(devices())

@@ -1,13 +1,14 @@
 """The worker's lung: its plan, its trained patient, and the shape that an estimate gives it."""
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from LungReconLib.anatomy.transforms import identity_beside
+from LungReconLib.api.graphics import Style
 from LungReconLib.api.planning import LungFiles, Plan, plan_for
 from LungReconLib.api.viewer import Viewer
 from LungReconLib.core.estimate import Estimate
@@ -85,28 +86,13 @@ def _margins(lung: LungSource, patient: Path | None, margins_mm: Mapping[str, fl
     return margins_around(plan.lung.labels, plan.collapse, plan.meshes, margins_mm)
 
 
-def _structures(drawing: Drawing, coefficients: Array, modes: int) -> list[Structure]:
-    lung, patient = drawing.lung, drawing.patient
-    groups = _with_patient(lung, patient).deformable, _margins(lung, patient, drawing.margins_mm)
-    return [x for group in groups for x in group.structures(coefficients, modes)]
-
-
 @latest
 def viewer_for(drawing: Drawing) -> Viewer:
-    def shown(coefficients: Array) -> list[Structure]:
-        return [x for x in _structures(drawing, coefficients, 1) if [x.role, x.name] not in drawing.hidden]
-
     plan = _with_patient(drawing.lung, drawing.patient)
-    return Viewer(
-        drawing.label,
-        plan.lung.side,
-        plan.collapse,
-        shown,
-        plan.nodule_centres,
-        {},
-        drawing.margins_mm,
-        drawing.limit_mm,
-    )
+    style = Style(drawing.margins_mm, drawing.limit_mm, drawing.show, drawing.wedge, drawing.hidden)
+    viewer = Viewer(drawing.label, plan.lung.side, plan.deformable, plan.further, plan.nodule_centres, {}, style)
+    viewer.margins = _margins(drawing.lung, drawing.patient, drawing.margins_mm)
+    return viewer
 
 
 def plan(lung: LungSource) -> Planned:
@@ -123,12 +109,12 @@ def margins(lung: LungSource, margins_mm: Mapping[str, float]) -> list[Structure
     return _margins(lung, None, margins_mm).structures(modes=_SLIDER_MODES)
 
 
-def shape(drawing: Drawing, estimate: Estimate, shown: Sequence[float] = ()) -> Shape:
-    """`shown` are the coefficients that the models have now."""
-    regions, moves = viewer_for(drawing).regions(estimate), dict[str, dict[str, Array]]()
-    if list(shown) == estimate.coefficients.tolist():
+def shape(drawing: Drawing, estimate: Estimate, moving: bool = True) -> Shape:
+    viewer = viewer_for(drawing)
+    regions, moves = viewer.regions(estimate), dict[str, dict[str, Array]]()
+    if not moving:
         return Shape(regions, {}, [])
-    for structure in _structures(drawing, estimate.coefficients, 0):
+    for structure in (x for group in (viewer.anatomy, viewer.margins) for x in group.structures(estimate, 0)):
         assert structure.estimated is not None
         moves.setdefault(structure.role, {})[structure.name] = structure.estimated
     return Shape(regions, moves, [region_structure(name, x, estimate.world_to_camera) for name, x in regions.items()])

@@ -1,49 +1,56 @@
 """The worker's steps for video. It remembers one source: a file with its solved sweep, or a live feed."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 
 from LungReconLib.api.annotations import Annotations
 from LungReconLib.api.arguments import as_mask
-from LungReconLib.api.pinning import NOTHING_TO_PIN, TissuePin
+from LungReconLib.api.pinning import NOTHING_TO_PIN, Pins
+from LungReconLib.api.recording import Recorder
 from LungReconLib.api.result import Result
 from LungReconLib.api.results_folder import Outputs, write_results
-from LungReconLib.api.session import Session
-from LungReconLib.core.camera import Optics
+from LungReconLib.api.session import PinOrder, Session, add_pins
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import RESECTING, Refusal
+from LungReconLib.core.files import optional_path
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.landmark import Landmark
-from LungReconLib.core.messages import Drawing, FrameView, OpenedVideo, PinView, SessionSource
+from LungReconLib.core.messages import Drawing, FrameView, OpenedVideo, PinView, SessionSource, VideoSource
 from LungReconLib.core.progress import counted
 from LungReconLib.estimation.video_estimator import TrackedFrame
 from LungReconLib.scope.footage import Footage
 from LungReconLib.scope.lens import ray_through
+from LungReconLib.scope.live import STALLED, LiveFeed
 from LungReconLib.scope.pictures import write_picture
-from LungReconLib.scope.stereo import Eyes
+from LungReconLib.scope.stereo import Eyes, stereo_scope
 from LungReconLib.scope.video import Video, VideoFrame, frame_name
-from LungReconLib.worker.frames import bare_view, new_session, view_of
+from LungReconLib.worker.frames import MOVING_SIZE, new_session, view_of
 from LungReconLib.worker.lung import viewer_for
 from LungReconLib.worker.server import progress
 
+_FIRST_TRIES = 12  # of half a second
 _MOST_STEP = 4  # frames, across which a pin is followed and not sought
 _MOST_SKIPPED = 25  # frames, that are read through and not sought past
-_HELD_FRAMES = 25  # that a live shape stays: moving every vessel takes longer than a frame
+_MOVING_EVERY = 50  # frames, of a video that runs: moving every vessel of the 3D view takes longer than a frame
 
 
 @dataclass
 class _Source:
+    about: VideoSource
     footage: Footage | None
+    feed: LiveFeed | None
     reader: Iterator[VideoFrame] | None = None
     index: int = -1
     solved: list[TrackedFrame] = field(default_factory=list)
     session: Session | None = None
     session_key: str = ""
     latest: Result | None = None
-    pin: TissuePin | None = None
-    pinned_at: int | None = None
+    pins: Pins = field(default_factory=Pins)
+    pin_orders: list[PinOrder] = field(default_factory=list)
+    recorder: Recorder | None = None
+    unmoved: int = _MOVING_EVERY
 
     @property
     def video(self) -> Video:
@@ -57,99 +64,149 @@ class _Source:
         self.session, self.session_key, self.solved = new_session(using), using.key, []
         return self.session
 
-    def read(self, index: int) -> Array:
-        """The pin is taken along."""
+    def read(self, index: int) -> Eyes:
+        """The pins are taken along."""
+        assert self.footage
         jump = not -_MOST_STEP <= index - self.index <= _MOST_SKIPPED
         if self.reader is None or not 0 < index - self.index <= _MOST_SKIPPED:
             self.reader = self.video.frames(index)
         while (frame := next(self.reader, None)) and frame.index < index:
-            if self.pin and (index - frame.index) % _MOST_STEP == 0:
-                self.pin.follow(frame.picture)
+            if (index - frame.index) % _MOST_STEP == 0:
+                self.pins.follow(frame.picture)
         if frame is None or frame.index != index:
             self.reader = None
             raise InputError(f"{self.video.path}: frame {index} is damaged. Choose another.")
-        return self.take(index, frame.picture, jump)
+        self.index = index
+        self.pins.follow(frame.picture, jump)
+        return self.footage.eyes_of(frame)
 
-    def take(self, index: int, frame: Array, jump: bool = False) -> Array:
-        self.index, self.latest = index, None
-        if self.pin:
-            self.pin.follow(frame, jump)
-        return frame
-
-    def with_pin(self, view: FrameView) -> FrameView:
-        if self.pin is None:
-            return view
-        ray = None if self.pin.pixel is None else ray_through(view.scope, self.pin.pixel).tolist()
-        return replace(view, pin=PinView(ray=ray, line=self.pin.line))
-
-
-@lru_cache(1)
-def _source(key: str, path: Path | None) -> _Source:
-    return _Source(Footage(path) if path else None)
+    def shown(self, result: Result, drawing: Drawing, running: bool, seconds: float | None = None) -> FrameView:
+        """With the pins. It is recorded too, if that is on."""
+        moving = not running or self.unmoved >= _MOVING_EVERY
+        self.unmoved, self.latest = 0 if moving and result.status == "ok" else self.unmoved + 1, result
+        view = view_of(result, self.about.optics, drawing, moving, *[MOVING_SIZE] * running)
+        result.pins = self.pins.states(result.scope, result.outcome)
+        if self.recorder:
+            self.recorder.add(replace(result, seconds=seconds))
+        rays = (None if x.pixel is None else ray_through(view.scope, x.pixel).tolist() for x in result.pins)
+        return replace(view, pins=[PinView(ray=ray, line=x.line, parted=x.parted) for ray, x in zip(rays, result.pins)])
 
 
-def open_video(key: str, path: Path) -> OpenedVideo:
-    footage = _source(key, path).footage
+_OPEN: dict[str, _Source] = {}
+
+
+def _source(about: VideoSource) -> _Source:
+    if about.key not in _OPEN:
+        close()
+        scope = stereo_scope(about.optics) if about.right or about.stereo else None
+        footage = Footage(about.path, optional_path(about.right), about.stereo, scope) if about.path else None
+        feed = LiveFeed(about.device, str(about.right) if about.right else None) if about.device else None
+        _OPEN[about.key] = _Source(about, footage, feed)
+    _OPEN[about.key].about = about
+    return _OPEN[about.key]
+
+
+def close() -> None:
+    """Frees a capture card, and ends a recording."""
+    while _OPEN:
+        source = _OPEN.popitem()[1]
+        for part in filter(None, (source.feed, source.recorder)):
+            part.close()  # type: ignore[attr-defined]
+
+
+def open_video(about: VideoSource) -> OpenedVideo:
+    footage = _source(about).footage
     if not (footage and footage.video):
-        raise InputError(f"{path}: is not a video. Give MP4, MOV, AVI or MPEG-TS.")
+        raise InputError(f"{about.path}: is not a video. Give MP4, MOV, AVI or MPEG-TS.")
     return OpenedVideo(footage.video.seconds, footage.video.frame(0))
 
 
+def first_picture(about: VideoSource) -> Array:
+    feed = _source(about).feed
+    assert feed
+    for _ in range(_FIRST_TRIES):
+        if frame := feed.newest():
+            return frame.picture
+    close()
+    raise InputError(f"{about.device}: {STALLED}.")
+
+
 def solve(
-    key: str, path: Path, using: SessionSource, index: int, mask: Array | None, landmarks: Sequence[Landmark]
+    about: VideoSource, using: SessionSource, index: int, mask: Array | None, landmarks: Sequence[Landmark]
 ) -> int:
     """The mask and the landmarks are of this frame. Returns how many frames are answered."""
-    source, name, masks = _source(key, path), frame_name(index), {}
+    source, name, masks = _source(about), frame_name(index), {}
     assert source.footage
     if mask is not None:
         masks[name] = Path("key frame.png").absolute()
         write_picture(masks[name], as_mask(mask, source.video.frame(index)))
-    tracked = source.start(using).track(source.footage, Annotations(masks, {name: landmarks}))
-    source.solved = list(counted(tracked, len(source.video), "Solving the video", progress))
+    tracked = source.start(using).track(source.footage, Annotations(masks, {name: landmarks} if landmarks else {}))
+    source.solved, source.reader = list(counted(tracked, len(source.video), "Solving the video", progress)), None
     return sum(not isinstance(x.result, Refusal) for x in source.solved)
 
 
-def bare_frame(key: str, path: Path | None, frame: Array | int, optics: Optics, why: str) -> FrameView:
-    """A feed's frame or, by its number, a file's, that is to get no overlay."""
-    source = _source(key, path)
-    picture = source.read(frame) if isinstance(frame, int) else source.take(source.index + 1, frame)
-    source.session = source.session if path else None  # a feed's tissue is not the same afterwards
-    return replace(source.with_pin(bare_view(picture, optics, Refusal(why))), frame=picture if path else None)
-
-
-def solved_frame(
-    key: str, path: Path, index: int, using: SessionSource, drawing: Drawing, shown: Sequence[float]
+def file_frame(
+    about: VideoSource, index: int, using: SessionSource, drawing: Drawing, why: str | None, running: bool
 ) -> FrameView:
-    source = _source(key, path)
-    frame, session = source.read(index), source.session_for(using)
-    assert session
-    source.latest = session.result_of(source.solved[index], Eyes(frame))
-    return replace(source.with_pin(view_of(source.latest, using.optics, drawing, shown)), frame=frame)
+    """`why` is a reason to give it no overlay."""
+    source = _source(about)
+    eyes, session = source.read(index), source.session_for(using)
+    if why or not session:
+        result = _bare(eyes, drawing, why or "solve the video")
+    else:
+        session.viewer = viewer_for(drawing)
+        result = session.result_of(source.solved[index], eyes)
+    return replace(source.shown(result, drawing, running), frame=eyes.left)
 
 
 def live_frame(
-    key: str, frame: Array, seconds: float, using: SessionSource, drawing: Drawing, shown: Sequence[float]
-) -> FrameView:
-    source = _source(key, None)
-    source.take(source.index + 1, frame)
-    source.latest = (source.session_for(using) or source.start(using)).follow(frame, seconds, _HELD_FRAMES)
-    return source.with_pin(view_of(source.latest, using.optics, drawing, shown))
+    about: VideoSource, sent: Sequence[Array], seconds: float, using: SessionSource, drawing: Drawing, why: str | None
+) -> FrameView | None:
+    """Of the one or two pictures that were `sent`, or else of the card's newest. None if that has stalled."""
+    source = _source(about)
+    if (frame := source.feed.newest() if source.feed else VideoFrame(0, seconds, *sent)) is None:
+        return None
+    if why:
+        source.session = None  # a feed's tissue is not the same afterwards
+        scope = stereo_scope(about.optics) if about.stereo else None
+        result = _bare(Eyes.of(frame.picture, frame.right, about.stereo, scope), drawing, why)
+    else:
+        session = source.session_for(using) or source.start(using)
+        session.viewer = viewer_for(drawing)
+        result = session.follow(frame.picture, frame.seconds, frame.right, about.stereo)
+    assert result.frame is not None
+    source.pins.follow(result.frame)
+    view = source.shown(result, drawing, True, frame.seconds)
+    return replace(view, frame=result.frame, age_s=time.monotonic() - frame.seconds) if source.feed else view
 
 
-def pin(key: str, path: Path | None, drawing: Drawing) -> None:
-    source = _source(key, path)
-    if (result := source.latest) is None or result.frame is None:
+def _bare(eyes: Eyes, drawing: Drawing, why: str) -> Result:
+    return Result("", Refusal(why), eyes.left, None, viewer_for(drawing), None, None, *eyes[1:])
+
+
+def pin(about: VideoSource, pixel: Sequence[float] | None) -> None:
+    source = _source(about)
+    if source.latest is None:
         raise InputError(NOTHING_TO_PIN)
-    source.pin = TissuePin.over_nodule(viewer_for(drawing), result.frame, result.scope, result.outcome)
-    source.pinned_at = source.index
+    add_pins(source.pins, source.latest, pixel)
+    source.pin_orders.append((source.index, None if pixel is None else (pixel[0], pixel[1])))
 
 
-def export(key: str, path: Path, drawing: Drawing, resection_at: int | None, folder: Path) -> None:
-    source = _source(key, path)
+def record(about: VideoSource, folder: Path | None) -> int:
+    """Without a folder, it ends. Returns how many frames the recording that it ends has."""
+    source = _source(about)
+    ended, source.recorder = source.recorder, Recorder(folder) if folder else None
+    if ended:
+        ended.close()
+    return ended.frames if ended else 0
+
+
+def export(about: VideoSource, drawing: Drawing, resection_at: int | None, folder: Path) -> None:
+    source = _source(about)
     assert source.footage and source.session
     end = len(source.solved) if resection_at is None else resection_at
     tracked = [x if x.index < end else TrackedFrame(x.index, None, Refusal(RESECTING)) for x in source.solved]
     source.session.viewer = viewer_for(drawing)
-    pinned_at = source.pinned_at if (source.pinned_at or 0) < end else None
-    results = source.session.results(tracked, source.footage, Annotations(), pinned_at, pictures=True)
+    pins = [(index, pixel) for index, pixel in source.pin_orders if pixel or index < end]
+    results = source.session.results(tracked, source.footage, Annotations(), pins, pictures=True)
     write_results(results, source.footage, source.session, Outputs(folder), progress)

@@ -7,10 +7,13 @@ from LungReconLib.core import formats
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.sections.outline import LandmarksTab, OutlineTab
 from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.sections.tools import Tools
 from LungReconLib.panel.sections.video import VideoTab
+from LungReconLib.panel.steps.overlay import restyled
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node, is_picture, stop_placing
 from LungReconLib.scene.outline import OUTLINE
+from LungReconLib.scene.store import TWO_PICTURES
 
 _PICTURES = formats.dialog_filter("Pictures", *formats.PICTURES)
 
@@ -21,7 +24,7 @@ class OverlaySection(Section):
     def set_up(self) -> None:
         ui = self.ui
         self.structures = Rows(ui.structureRows, stretch=1)
-        self.tabs = [OutlineTab(self.host), LandmarksTab(self.host), VideoTab(self.host)]
+        self.tabs = [OutlineTab(self.host), LandmarksTab(self.host), VideoTab(self.host), Tools(self.host)]
         self._mask_file: tuple[Node | None, Path] | None = None  # with the frame that it belongs to
         self.on_click(ui.loadFrameButton, self._load_frame)
         self.on_click(ui.loadMaskButton, self._choose_mask_file)
@@ -30,6 +33,9 @@ class OverlaySection(Section):
         )
         ui.frameCombo.currentIndexChanged.connect(
             self.guarded(lambda _: self.logic.choose_frame(self.chosen_node(ui.frameCombo)))
+        )
+        ui.rightCombo.currentIndexChanged.connect(
+            self.guarded(lambda _: self.logic.choose_right(self.chosen_node(ui.rightCombo)))
         )
         ui.maskCombo.currentIndexChanged.connect(self.guarded(lambda _: self._choose_mask()))
 
@@ -45,8 +51,8 @@ class OverlaySection(Section):
         self.logic.show_overlay()
 
     def _load_frame(self) -> None:
-        if path := desktop.choose_file("Frame", _PICTURES):
-            self.logic.load_frame(path, callback=self.then())
+        if eyes := self.chosen_eyes("Frame", lambda title: desktop.choose_file(title, _PICTURES)):
+            self.logic.load_frame(*eyes, callback=self.then())
 
     def _choose_mask_file(self) -> None:
         if path := desktop.choose_file("The frame's mask", "Masks (*.png)"):
@@ -80,6 +86,9 @@ class OverlaySection(Section):
         for tab in self.tabs:
             tab.update()
         widgets.fill(ui.frameCombo, [("choose…", ""), *frames], frame.GetID() if frame else "")
+        right = store.get("chosen right")
+        widgets.fill(ui.rightCombo, [("The right eye: choose…", ""), *frames], right.GetID() if right else "")
+        ui.rightCombo.setVisible(store.state.eyes == TWO_PICTURES)
         files = [(mask_path.name, "file")] if mask_path else []
         widgets.fill(ui.maskCombo, [("none", ""), *files, *masks], "file" if files else mask.GetID() if mask else "")
         self.offer(ui.loadFrameButton, status.why_no_worker())
@@ -105,6 +114,8 @@ class OverlaySection(Section):
 
     def _measurements(self) -> str:
         regions, lines, estimate = self.status.regions(), [], self.status.estimate()
+        if self.store.state.overlay.get("unmoved"):  # the models lag behind a video that runs
+            return "\n".join(self.store.state.overlay["captions"])
         for name, x in self.logic.measurements().items():
             sure = (
                 regions[name].sentence(name, x["margin_mm"], self.store.state.region_limit_mm)
@@ -122,9 +133,13 @@ class OverlaySection(Section):
         return "\n\n".join(lines)
 
     def _structure_row(self, node: Node) -> list[Widget]:
+        def show(shown: bool) -> None:
+            display.SetVisibility(shown)
+            restyled(self.session)
+
         display = node.GetDisplayNode()
-        box = widgets.check_box(node.GetName(), True, lambda shown: display.SetVisibility(shown))
+        box = widgets.check_box(node.GetName(), True, show)
         box.setIcon(widgets.swatch(display.GetColor()))
         slider = widgets.slider(0, 100, 100, lambda percent: display.SetOpacity(percent / 100))
-        slider.setToolTip("Opacity")
+        slider.setToolTip("Opacity in the 3D view")
         return [box, slider]

@@ -10,7 +10,7 @@ from LungReconLib.core import formats
 from LungReconLib.core.roles import IGNORE, LOBE_LABELS, ROLES, role_title
 from LungReconLib.panel import desktop, widgets
 from LungReconLib.panel.nodules import LIMITS_MM, Nodule, nodules_of
-from LungReconLib.panel.sections.section import Section
+from LungReconLib.panel.sections.section import Section, choose_calibration
 from LungReconLib.panel.selection import choose_segmentations
 from LungReconLib.panel.widgets import Rows, Widget
 from LungReconLib.scene.nodes import Node
@@ -41,6 +41,7 @@ class PatientSection(Section):
         self.on_click(ui.openPatientButton, self._open)
         self.on_click(ui.addNoduleButton, logic.place_nodule)
         self.on_click(ui.patientNextButton, lambda: self.host.open(1))
+        self.on_click(ui.prepareButton, self._prepare)
         ui.labelEdit.editingFinished.connect(lambda: logic.set_label(ui.labelEdit.property("text")))
         ui.sideCombo.currentIndexChanged.connect(
             self.guarded(lambda _: logic.set_side(widgets.chosen_data(ui.sideCombo)))
@@ -60,6 +61,17 @@ class PatientSection(Section):
     def _open(self) -> None:
         if path := desktop.choose_file("Trained patient", "Patients (*.patient)"):
             self.logic.open_patient(path, callback=self.then(lambda _: self.host.open(4)))
+
+    def _prepare(self) -> None:
+        """Steps 2 to 4 as they stand, which suits a patient without a cohort or a planned view."""
+
+        def train(_: object = None) -> None:
+            self.logic.train(callback=self.then(lambda _: self.host.open(4)))
+
+        if not self.status.why_no_optics():
+            train()
+        elif path := choose_calibration():
+            self.logic.set_scope(path, callback=self.then(train))
 
     def _add(self, paths: Sequence[Any]) -> None:
         if paths:
@@ -131,6 +143,7 @@ class PatientSection(Section):
         lost = [x.name for x in nodules if structures and x.name not in structures]
         text = f"Found: {', '.join(volumes)}." + (f" Not in this lung: {', '.join(lost)}." if lost else "")
         widgets.show_text(ui.foundLabel, text if volumes else None)
+        self.offer(ui.prepareButton, reason)
         self.offer(ui.patientNextButton, reason, ui.patientWhy)
 
     def _role_row(self, segment: SceneSegment) -> list[Widget]:

@@ -1,19 +1,28 @@
 """What the panel's steps have in common."""
 
 from collections.abc import Callable
+from itertools import takewhile
+from pathlib import Path
 from typing import Any, Protocol
 
 import qt
 
 from LungReconLib.client.jobs import Job
 from LungReconLib.core import formats
+from LungReconLib.panel import desktop
 from LungReconLib.panel.logic import Logic
 from LungReconLib.panel.widgets import Ui, Widget, chosen_data, show_text
 from LungReconLib.scene.layouts import VIEWS_LAYOUT
 from LungReconLib.scene.nodes import Node, all_of
-from LungReconLib.scene.store import OWNED
+from LungReconLib.scene.store import OWNED, TWO_PICTURES
 
-VIDEOS = formats.dialog_filter("Videos", *formats.VIDEOS)
+
+def choose_video(title: str) -> Path | None:
+    return desktop.choose_file(title, formats.dialog_filter("Videos", *formats.VIDEOS))
+
+
+def choose_calibration() -> Path | None:
+    return desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)")
 
 
 class Host(Protocol):
@@ -78,6 +87,12 @@ class Section:
         button.setText("Remove")
         self.on_click(button, action)
         return button
+
+    def chosen_eyes(self, title: str, choose: Callable[[str], Path | None]) -> list[Path]:
+        """One file or, if the eyes come apart, the left and the right one. None, if the user cancels."""
+        eyes = (": the left eye", ": the right eye") if self.store.state.eyes == TWO_PICTURES else ("",)
+        found = list(takewhile(bool, (choose(title + eye) for eye in eyes)))
+        return list(filter(None, found)) if len(found) == len(eyes) else []
 
     def chosen_node(self, combo: Widget) -> Node | None:
         return self.store.scene.GetNodeByID(chosen_data(combo))

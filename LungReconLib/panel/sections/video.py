@@ -1,7 +1,11 @@
 """Step 5's third tab: video."""
 
+from pathlib import Path
+
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.sections.section import VIDEOS, Section
+from LungReconLib.panel.sections.section import Section, choose_video
+from LungReconLib.panel.steps.measure import take_clicks
+from LungReconLib.scene.store import TWO_PICTURES
 
 
 class VideoTab(Section):
@@ -16,6 +20,10 @@ class VideoTab(Section):
         self.on_click(ui.pinButton, lambda: logic.pin(callback=self.then()))
         self.on_click(ui.resectionButton, self._resect)
         self.on_click(ui.exportVideoButton, self._export)
+        self.on_click(ui.findCardsButton, lambda: logic.sources(callback=self.then(self._found)))
+        self.on_click(ui.connectButton, self._connect)
+        self.on_click(ui.recordButton, self._record)
+        self.on_click(ui.pinHereButton, self._pin_here)
         ui.videoSlider.valueChanged.connect(self.guarded(logic.scrub))
 
     def _playing(self) -> bool:
@@ -28,8 +36,30 @@ class VideoTab(Section):
             self.logic.start_resection(False)
 
     def _open(self) -> None:
-        if path := desktop.choose_file("Video", VIDEOS):
-            self.logic.open_video(path, callback=self.then())
+        survey = self.store.state.sample.get("survey")
+        if survey and Path(survey).exists() and desktop.confirm("Open the sample's survey?"):
+            self.logic.open_video(survey, callback=self.then())
+        elif eyes := self.chosen_eyes("Video", choose_video):
+            self.logic.open_video(*eyes, callback=self.then())
+
+    def _found(self, names: list[str]) -> None:
+        for combo in (self.ui.cardCombo, self.ui.rightCardCombo):
+            widgets.fill(combo, [(x, x) for x in names], "")
+        self.host.say(f"Capture cards and cameras: {len(names) or 'none'}.")
+
+    def _connect(self) -> None:
+        combos = (self.ui.cardCombo, self.ui.rightCardCombo)[: 1 + (self.store.state.eyes == TWO_PICTURES)]
+        self.logic.connect(*(x.property("currentText").strip() for x in combos), callback=self.then())
+
+    def _record(self) -> None:
+        if (source := self.session.stream.source) and source.recording:
+            self.logic.record(None, callback=self.then(lambda path: self.host.say(f"Recorded to {path}")))
+        elif folder := desktop.choose_folder("Record into"):
+            self.logic.record(folder, callback=self.then())
+
+    def _pin_here(self) -> None:
+        take_clicks(self.session, 1, lambda pixels: self.logic.pin(pixels[0], callback=self.then()))
+        self.host.say("Click on the tissue in the scope view.")
 
     def _solved(self, answered: int) -> None:
         self.logic.show_overlay()
@@ -45,11 +75,16 @@ class VideoTab(Section):
         self.offer(
             ui.followButton, reason or (None if self.store.get("chosen frame") else "Choose the feed as the frame.")
         )
+        self.offer(ui.findCardsButton, self.status.why_no_worker())
+        self.offer(ui.connectButton, reason)
+        ui.rightCardCombo.setVisible(self.store.state.eyes == TWO_PICTURES)
         ui.sourceBox.setVisible(source is not None)
         if source is None:
             return
         ui.fileBox.setVisible(source.path is not None)
         ui.freezeButton.setVisible(source.path is None)
+        ui.recordButton.setVisible(source.path is None)
+        ui.recordButton.setText("Stop recording" if source.recording else "Record…")
         place = f", frame {source.index} of {len(source.seconds) - 1}" if source.path else ", live"
         ui.sourceLabel.setText(f"{source.name}{place}")
         ui.playButton.setText("Pause" if self._playing() else "Play")

@@ -1,15 +1,23 @@
 """Step 3: the scope, and where it will be held."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from LungReconLib.core.settings import LINES, SPACES
+from LungReconLib.core.settings import LAYOUTS, LINES, SPACES
 from LungReconLib.panel import desktop, widgets
-from LungReconLib.panel.sections.section import VIDEOS, Section
+from LungReconLib.panel.sections.section import Section, choose_calibration, choose_video
 from LungReconLib.panel.widgets import Rows, Widget
+from LungReconLib.scene.store import TWO_PICTURES
 
 _PORTS = [
     ("Port: any", ""),
     *((f"Port: space {space}, {line} line", f"{space} {line}") for space in SPACES for line in LINES),
+]
+_EYES = [
+    ("One eye", ""),
+    ("Stereo: side by side", LAYOUTS[0]),
+    ("Stereo: top and bottom", LAYOUTS[1]),
+    ("Stereo: two pictures", TWO_PICTURES),
 ]
 
 
@@ -18,8 +26,8 @@ class ViewSection(Section):
         ui, logic = self.ui, self.logic
         self.on_click(ui.calibrationButton, self._load_calibration)
         self.on_click(ui.fovButton, lambda: logic.set_scope(ui.fovSpin.property("value"), callback=self.then()))
-        self.on_click(ui.calibrateFolderButton, lambda: self._calibrate(desktop.choose_folder("Chessboard pictures")))
-        self.on_click(ui.calibrateVideoButton, lambda: self._calibrate(desktop.choose_file("Chessboard video", VIDEOS)))
+        self.on_click(ui.calibrateFolderButton, lambda: self._calibrate("Chessboard pictures", desktop.choose_folder))
+        self.on_click(ui.calibrateVideoButton, lambda: self._calibrate("Chessboard video", choose_video))
         self.on_click(ui.proposeButton, logic.propose_view)
         self.on_click(ui.cameraButton, logic.view_from_camera)
         self.on_click(ui.confirmButton, self._confirm)
@@ -31,18 +39,23 @@ class ViewSection(Section):
         ui.portCombo.currentIndexChanged.connect(
             self.guarded(lambda _: logic.set_ports(*filter(None, [widgets.chosen_data(ui.portCombo)])))
         )
+        ui.eyesCombo.currentIndexChanged.connect(
+            self.guarded(lambda _: logic.set_eyes(widgets.chosen_data(ui.eyesCombo)))
+        )
         self.kept = Rows(ui.viewRows)
 
     def _load_calibration(self) -> None:
-        if path := desktop.choose_file("The scope's calibration", "OpenCV calibrations (*.yaml *.yml *.xml *.json)"):
+        if path := choose_calibration():
             self.logic.set_scope(path, callback=self.then())
 
-    def _calibrate(self, source: Path | None) -> None:
-        if source and (output := desktop.choose_new_file("Save the calibration as", "scope.yaml")):
+    def _calibrate(self, title: str, choose: Callable[[str], Path | None]) -> None:
+        if (eyes := self.chosen_eyes(title, choose)) and (
+            output := desktop.choose_new_file("Save the calibration as", "scope.yaml")
+        ):
             *board, square_mm = (
                 x.property("value") for x in (self.ui.acrossSpin, self.ui.downSpin, self.ui.squareSpin)
             )
-            self.logic.calibrate(source, board, square_mm, output, callback=self.then())
+            self.logic.calibrate(eyes[0], board, square_mm, output, *eyes[1:], callback=self.then())
 
     def _set_angle(self) -> None:
         degrees = widgets.chosen_data(self.ui.angleCombo)
@@ -84,6 +97,7 @@ class ViewSection(Section):
         widgets.fill(
             ui.angleCombo, [("Scope's angle: find it from video", ""), *angles], "" if angle is None else f"{angle:g}"
         )
+        widgets.fill(ui.eyesCombo, _EYES, self.store.state.eyes)
         widgets.fill(ui.portCombo, _PORTS, ports[0] if ports else "")
         self.offer(ui.viewNextButton, status.why_no_plan() or status.why_no_optics())
         locked = "Press Change the view first." if status.view_confirmed else None

@@ -9,11 +9,9 @@ import slicer
 from LungReconLib.client import remote
 from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
-from LungReconLib.core.camera import Scope
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import Estimate, Refusal
 from LungReconLib.core.files import PathLike, replacing, unused_name
-from LungReconLib.core.messages import ShownFrame
 from LungReconLib.core.roles import REGION
 from LungReconLib.core.structure import Structure
 from LungReconLib.panel.session import Session
@@ -33,20 +31,13 @@ def new_export_folder(session: Session, parent: PathLike, name: str) -> Path:
     return folder / unused_name(_file_name(f"{session.status.label} {name}"), {x.name for x in folder.iterdir()})
 
 
-def _shown_frame(session: Session, role: str) -> ShownFrame:
-    node, overlay = session.store.get(role), session.store.state.overlay
-    require(None if node else "The frame has been deleted from the scene. Estimate it again.")
-    scope = Scope.from_json(overlay["scope"]) if "scope" in overlay else None
-    return ShownFrame(overlay["name"], nodes.frame_of(node), session.status.optics, scope, overlay.get("in_front", []))
-
-
 def keep_example(session: Session, folder: PathLike) -> Work[Path]:
     yield from ready(session)
     require(session.status.why_no_estimate())
     state = session.store.state
     drawing, outcome = (yield from session.derived.drawing(state.overlay["patient"])), shown_outcome(session)
     assert isinstance(outcome, Estimate)
-    frame = _shown_frame(session, "frame")
+    frame = session.derived.shown_frame("frame")
     mask = yield from ask(remote.frames.mask_of, replace(drawing, hidden=[]), frame, outcome)
     path = yield from keep_once_seen(session, frame.pixels, mask, Path(folder))
     state.examples = state.examples or str(folder)
@@ -57,10 +48,12 @@ def keep_example(session: Session, folder: PathLike) -> Work[Path]:
 def export(session: Session, folder: PathLike) -> Work[Path]:
     yield from ready(session)
     require(session.status.why_no_result())
+    if session.store.state.overlay.get("unmoved"):
+        yield from session.derived.shape_overlay()
     drawing = yield from session.derived.drawing(session.store.state.overlay["patient"])
     outcome, display = shown_outcome(session), session.display
     # A refused frame's undistorted picture shows what was seen.
-    frame = _shown_frame(session, "undistorted frame" if isinstance(outcome, Refusal) else "frame")
+    frame = session.derived.shown_frame("undistorted frame" if isinstance(outcome, Refusal) else "frame")
     shown = [x for x in map(display.models.structure, display.models.nodes()) if not display.withholds(x)]
     with replacing(target := new_export_folder(session, folder, frame.name)) as aside:
         aside.mkdir()

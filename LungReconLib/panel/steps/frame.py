@@ -18,20 +18,24 @@ from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FRAME_LAYOUT
 from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.outline import LANDMARK_PIXELS, OUTLINE, mask_of, position_of
+from LungReconLib.scene.store import TWO_PICTURES
 
 _NO_FRAME = "Choose a frame in step 5."
 
 
-def load_frame(session: Session, path: PathLike) -> Work[Node]:
+def load_frame(session: Session, path: PathLike, right: PathLike | None = None) -> Work[Node]:
     require(session.status.why_no_worker())
     node = nodes.add_frame(session.scene, Path(path).stem, (yield from ask(remote.files.read_frame, Path(path))))
     choose_frame(session, node)
+    if right:
+        yield from chosen_right(session, right)
     return node
 
 
 def choose_frame(session: Session, node: Node | None) -> None:
     if node is not session.store.get("chosen frame"):
         session.store.set("chosen frame", [node])
+        session.store.set("chosen right", [])
         choose_outline(session)  # the mask was the other frame's
         session.changed()
 
@@ -47,6 +51,25 @@ def chosen_frame(session: Session, source: Source | None) -> Work[Node]:
     choose_frame(session, frame := frame or session.store.get("chosen frame"))
     require(None if frame else _NO_FRAME)
     return frame
+
+
+def choose_right(session: Session, node: Node | None) -> None:
+    session.store.set("chosen right", [node])
+    session.changed()
+
+
+def chosen_right(session: Session, source: Source | None) -> Work[Node | None]:
+    """The right eye's picture, if the eyes come as two."""
+    if is_path(source):
+        picture = yield from ask(remote.files.read_frame, Path(source))
+        source = nodes.add_frame(session.scene, f"{Path(source).stem} (right)", picture)
+    if source:
+        session.store.state.eyes = TWO_PICTURES
+        choose_right(session, source)
+    if session.store.state.eyes != TWO_PICTURES:
+        return None
+    require(None if session.store.get("chosen right") else "Choose the right eye's picture in step 5.")
+    return session.store.get("chosen right")
 
 
 def chosen_mask(session: Session, source: Source | None, frame: Node) -> Path | Array | None:

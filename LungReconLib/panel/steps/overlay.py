@@ -1,6 +1,7 @@
 """Steps 5 and 6: from a frame to its overlay, and adjusting that."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,18 @@ from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.estimate import Estimate, Refusal, frame_record
-from LungReconLib.core.geometry import Array
+from LungReconLib.core.files import PathLike
+from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.core.measures import nearest_pleura
 from LungReconLib.core.messages import FrameView, Report
-from LungReconLib.core.settings import checked_limit
+from LungReconLib.core.presets import PRESETS
+from LungReconLib.core.settings import WEDGE_MOVES, checked_limit
+from LungReconLib.core.uncertainty import RegionCalibration
 from LungReconLib.panel.landmarks import paired
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.status import ADJUSTMENTS, overlay_of
 from LungReconLib.panel.steps.base import Source, ready, require, show_layout
-from LungReconLib.panel.steps.frame import chosen_frame, chosen_mask
+from LungReconLib.panel.steps.frame import chosen_frame, chosen_mask, chosen_right
 from LungReconLib.panel.steps.outline import follow_clicks, keep_outlined, next_outlined_file
 from LungReconLib.panel.steps.view import planned_view
 from LungReconLib.scene import nodes
@@ -29,19 +33,23 @@ ADJUSTMENT_LIMITS = dict(zip(ADJUSTMENTS, (40, 40, 40, 40, 40, 180, 0.4)))
 _UNDO_STEPS = 200
 
 
-def estimate(session: Session, frame: Source | None = None, mask: Source | None = None) -> Work[Report]:
+def estimate(
+    session: Session, frame: Source | None = None, mask: Source | None = None, right: Source | None = None
+) -> Work[Report]:
     """One trip to the worker brings all that is shown."""
     store, status = session.store, session.status
     session.stream.close()
     yield from ready(session)
     require(status.why_not_estimate())
     node = yield from _without_overlay(session, frame)
+    other = yield from chosen_right(session, right)
     drawing = yield from session.derived.drawing(store.state.trained["key"])
     labels, pixels, outlined = chosen_mask(session, mask, node), nodes.frame_of(node), next_outlined_file(session)
     landmarks = paired(store) if status.outlines_frame else []
     source = session.derived.session_source()
     origin = origin_of(session, node.GetName(), store.state.trained["key"])
-    found = yield from ask(remote.frames.estimate, source, drawing, pixels, labels, landmarks, outlined)
+    eyes = nodes.frame_of(other) if other else None, status.layout
+    found = yield from ask(remote.frames.estimate, source, drawing, pixels, labels, landmarks, outlined, *eyes)
     if found.outlined and isinstance(found.view.outcome, Estimate):  # a mask that gives no estimate may be wrong
         keep_outlined(session, outlined, found.outlined)
     yield from take(session, found.view, pixels, origin)
@@ -72,19 +80,23 @@ def _without_overlay(session: Session, frame: Source | None) -> Work[Node]:
 
 def origin_of(session: Session, name: str, patient_key: str | None) -> dict[str, Any]:
     """Noted before the worker is asked, because the inputs may change while it works."""
-    return {"name": name, "for": session.status.overlay_key, "plan": session.status.plan_key, "patient": patient_key}
+    keys = {"for": session.status.overlay_key, "plan": session.status.plan_key, "style": session.display.drawing_key()}
+    return {"name": name, "patient": patient_key, **keys}
 
 
 def take(session: Session, view: FrameView, pixels: Array, origin: dict[str, Any]) -> Work[None]:
     """The worker's answer for a frame becomes the overlay. It is drawn once the models have its shape."""
     store, outcome = session.store, view.outcome
     assert outcome
-    for role, picture in (("frame", pixels), ("undistorted frame", view.picture)):
+    pictures = {"frame": pixels if view.frame is None else view.frame, "undistorted frame": view.picture}
+    for role, picture in (pictures | ({} if view.right is None else {"right frame": view.right})).items():
         nodes.set_frame(store.own(role, "vtkMRMLVectorVolumeNode", f"LungRecon {role}"), picture)
     overlay = {**origin, "scope": view.scope.to_json(), "pinhole": view.pinhole.to_json(), "rim": view.rim.tolist()}
-    overlay |= {"seen": view.seen, "in_front": view.in_front} | ({"pin": view.pin} if view.pin else {})
+    overlay |= {"seen": view.seen, "in_front": view.in_front, "pins": view.pins}
+    overlay |= {} if view.right is None else {"packing": view.packing}
     overlay |= {"refusal": outcome.reason} if isinstance(outcome, Refusal) else overlay_of(outcome)
     store.state.overlay, store.state.showing = overlay, "overlay"
+    session.derived.take_drawn(view, origin["style"] if session.derived.margins_current() else "")
     try:
         yield from session.derived.take_shape(view.shape) if view.shape else ()
     except BaseException:
@@ -107,8 +119,12 @@ def result(session: Session) -> Report:
     """As a frame of estimates.json, with any adjustments."""
     outcome, display = shown_outcome(session), session.display
     name, centres = session.store.state.overlay["name"], display.models.nodule_centres()
-    covariances = {nodule: region.covariance for nodule, region in session.status.regions().items()}
-    return frame_record(name, outcome, display.remaining_volume, centres, covariances, bool(display.unsure))
+    regions, nodules = session.status.regions(), session.store.state.overlay.get("nodules")
+    if isinstance(outcome, Estimate):  # the models lag behind a video that runs
+        centres |= {key: transformed(np.linalg.inv(outcome.world_to_camera), x.centre) for key, x in regions.items()}
+    covariances = {nodule: region.covariance for nodule, region in regions.items()}
+    record = frame_record(name, outcome, display.remaining_volume, centres, covariances, bool(display.unsure))
+    return record | ({"nodules": nodules} if nodules and regions else {})
 
 
 def show_overlay(session: Session) -> None:
@@ -141,6 +157,33 @@ def measurements(session: Session) -> dict[str, dict[str, Any]]:
 def set_region_limit(session: Session, limit_mm: float) -> None:
     """A nodule whose 95% region is wider is not drawn."""
     session.store.state.region_limit_mm = checked_limit(limit_mm)
+    restyled(session)
+
+
+def restyled(session: Session) -> None:
+    """The worker draws the overlay again."""
+    session.changed()
+    session.keep_up()
+
+
+def set_preset(session: Session, preset: str) -> None:
+    require(None if preset in PRESETS else f"Show one of {', '.join(PRESETS)}.")
+    session.store.state.preset = preset
+    restyled(session)
+
+
+def move_wedge(session: Session, out: float = 0, turn: float = 0, tilt: float = 0) -> None:
+    """The largest nodule's, from where it was proposed: out in mm, and the other two in degrees."""
+    moves = [float(x) for x in (out, turn, tilt)]
+    within = all(abs(x) <= most for x, most in zip(moves, WEDGE_MOVES.values()))
+    require(None if within else f"Move the wedge by at most {WEDGE_MOVES}.")
+    session.store.state.wedge = moves
+    set_preset(session, "wedge")
+
+
+def recalibrate_regions(session: Session, path: PathLike | None) -> None:
+    """By the .regions.json of a study, from the next estimate on. None goes back to the simulations."""
+    session.store.state.study = {} if path is None else vars(RegionCalibration.read(Path(path)))
     session.changed()
 
 

@@ -27,7 +27,7 @@ def load_sample(session: Session) -> Work[dict[str, Any]]:
     yield from set_patient(session, segmentation, None, "Phantom")
     lend_to_sample(session.store)
     state.cohort = state.examples = str(folder / "cohort")
-    state.camera_range = "narrow"
+    state.camera_range, state.eyes = "narrow", ""
     frames = []
     for name in truth:
         frames.append((yield from load_frame(session, case / "frames" / f"{name}.jpg")))
@@ -35,4 +35,5 @@ def load_sample(session: Session) -> Work[dict[str, Any]]:
     yield from set_scope(session, case / "scope.yaml")
     note_samples_settings(session.store)
     yield from open_view(session, case / "view.json")
-    return {"cohort": folder / "cohort", "frames": frames, "true_tumor": list(truth.values())}
+    state.sample["survey"] = str(survey := case / "survey.mp4")
+    return {"cohort": folder / "cohort", "survey": survey, "frames": frames, "true_tumor": list(truth.values())}

@@ -1,7 +1,7 @@
 """Step 5: video, from a file or a feed."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,15 +10,14 @@ from LungReconLib.client.jobs import Job, Work
 from LungReconLib.client.remote import ask
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.estimate import RESECTING
-from LungReconLib.core.files import PathLike, replacing
-from LungReconLib.core.geometry import Array
-from LungReconLib.core.messages import FrameView
+from LungReconLib.core.files import PathLike, optional_path, replacing
+from LungReconLib.core.messages import FrameView, VideoSource
 from LungReconLib.panel import desktop
 from LungReconLib.panel.landmarks import paired
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.steps.base import ready, require
 from LungReconLib.panel.steps.export import new_export_folder
-from LungReconLib.panel.steps.frame import choose_frame, chosen_mask
+from LungReconLib.panel.steps.frame import choose_frame, chosen_mask, chosen_right
 from LungReconLib.panel.steps.outline import follow_clicks, learn_from
 from LungReconLib.panel.steps.overlay import origin_of, take
 from LungReconLib.panel.stream import MOST_AGE_S, Source
@@ -43,21 +42,63 @@ def _file(session: Session) -> tuple[Source, Path]:
     return source, source.path
 
 
-def open_video(session: Session, path: PathLike) -> Work[int]:
+def _about(session: Session, source: Source) -> VideoSource:
+    return VideoSource(source.key, session.status.optics, source.path, source.device, source.right, source.stereo)
+
+
+def open_video(session: Session, path: PathLike, right: PathLike | None = None) -> Work[int]:
     yield from ready(session)
     require(session.status.why_not_estimate())
-    source = Source(Path(path).stem, None, Path(path))
-    found = yield from ask(remote.videos.open_video, source.key, Path(path))
+    source = Source(Path(path).stem, None, Path(path), right=optional_path(right), stereo=session.status.layout)
+    close_video(session)
+    found = yield from ask(remote.videos.open_video, _about(session, source))
     source.seconds, source.node = found.seconds, nodes.add_frame(session.scene, f"{source.name} (video)", found.frame)
     yield from _start(session, source)
     return len(source.seconds)
 
 
-def follow(session: Session, volume: Node) -> Work[None]:
+def follow(session: Session, volume: Node, right: Node | None = None) -> Work[None]:
     yield from ready(session)
     require(session.status.why_not_estimate())
-    resection_at = 0 if session.store.state.resecting else None
-    yield from _start(session, Source(volume.GetName(), volume, resection_at=resection_at))
+    source = Source(volume.GetName(), volume, right_node=(yield from chosen_right(session, right)))
+    yield from _start_live(session, source)
+
+
+def sources(session: Session) -> Work[list[str]]:
+    """The capture cards and cameras that are plugged in."""
+    require(session.status.why_no_worker())
+    return (yield from ask(remote.files.sources))
+
+
+def connect(session: Session, device: str, right: str | None = None) -> Work[None]:
+    """To one of the `sources`, or to a stream's address."""
+    yield from ready(session)
+    require(session.status.why_not_estimate())
+    source = Source("live", None, device=device, right=right, stereo=session.status.layout)
+    close_video(session)
+    picture = yield from ask(remote.videos.first_picture, _about(session, source))
+    source.node = nodes.add_frame(session.scene, "live (first frame)", picture)
+    try:
+        yield from _start_live(session, source)
+    except InputError:
+        yield from ask(remote.videos.close)
+        raise
+
+
+def _start_live(session: Session, source: Source) -> Work[None]:
+    source.resection_at, source.stereo = 0 if session.store.state.resecting else None, session.status.layout
+    yield from _start(session, source)
+
+
+def record(session: Session, folder: PathLike | None) -> Work[Path | None]:
+    """Keeps a feed's video and overlay in a new folder within this one. None ends that. Returns the new folder."""
+    source = _source(session)
+    require("A file needs no recording: export it." if source.path else None)
+    target = None if folder is None else new_export_folder(session, folder, "recording")
+    yield from ask(remote.videos.record, _about(session, source), target)
+    ended, source.recording = source.recording, target
+    session.changed()
+    return target or ended
 
 
 def _start(session: Session, source: Source) -> Work[None]:
@@ -79,13 +120,16 @@ def close_video(session: Session) -> None:
     if (source := session.stream.source) and source.path is None:
         _hide(session, _TOO_OLD)
     session.stream.close()
+    if source and (source.device or source.recording):
+        session.jobs.add(Job("Closing the feed", ask(remote.videos.close), automatic=True, quiet=True))
     session.changed()
 
 
 def freeze(session: Session) -> Node:
     """Stops following, and chooses a copy of the feed's frame, to outline."""
     source = _source(session)
-    node = nodes.add_frame(session.scene, f"{source.name} (still)", nodes.frame_of(source.node))
+    latest = session.store.get("frame") if source.device else source.node
+    node = nodes.add_frame(session.scene, f"{source.name} (still)", nodes.frame_of(latest))
     close_video(session)
     choose_frame(session, node)
     return node
@@ -93,7 +137,7 @@ def freeze(session: Session) -> Node:
 
 def _hide(session: Session, reason: str) -> None:
     if overlay := session.store.state.overlay:
-        for name in ("world_to_camera", "pin"):
+        for name in ("world_to_camera", "pin", "pins"):
             overlay.pop(name, None)
         overlay.setdefault("refusal", reason)
         session.changed()
@@ -106,7 +150,7 @@ def _tick(session: Session) -> None:
     if source.shown_since and time.monotonic() - source.shown_since > MOST_AGE_S:
         source.shown_since = None
         _hide(session, _TOO_OLD)
-    if not jobs.queue and (source.due or source.wanted() != source.index):
+    if not jobs.queue and (source.due or source.device or source.wanted() != source.index):
         work = _show(session, source, source.wanted())
         jobs.add(Job("Following", work, partial(_shown, session), automatic=True, quiet=True))
     jobs.poll()
@@ -115,8 +159,10 @@ def _tick(session: Session) -> None:
 def _shown(session: Session, job: Job) -> None:
     source = session.stream.source
     if source and (job.error or source.index == len(source.seconds) - 1):
-        source.playing_from = None
+        source.playing_from, source.due = None, bool(source.playing_from and not job.error)
         source.sought = None if job.error else source.sought
+        if job.error and source.device:
+            return close_video(session)
         session.changed()
 
 
@@ -134,37 +180,25 @@ def _why_bare(session: Session, source: Source, index: int) -> str | None:
     return _NOT_SOLVED if source.path and not video_is_solved(session) else None
 
 
-def _view(session: Session, source: Source, frame: Array | int, arrived: float, why: str | None) -> Work[FrameView]:
-    """Of a feed's picture, or of a file's frame by its number."""
-    if why:
-        return (yield from ask(remote.videos.bare_frame, source.key, source.path, frame, session.status.optics, why))
-    state = session.store.state
-    drawing, using = (yield from session.derived.drawing(state.trained["key"])), session.derived.session_source()
-    shaped = "regions" in state.overlay and state.overlay["patient"] == state.trained["key"]
-    shown = state.overlay["coefficients"] if shaped else []
-    if isinstance(frame, int):
-        return (yield from ask(remote.videos.solved_frame, source.key, _file(session)[1], frame, using, drawing, shown))
-    return (yield from ask(remote.videos.live_frame, source.key, frame, arrived, using, drawing, shown))
-
-
 def _show(session: Session, source: Source, index: int, confirmed: bool = True) -> Work[None]:
-    arrived, resection_at = source.arrived, source.resection_at
-    frame = index if source.path else nodes.frame_of(source.node)
+    arrived, resection_at, about = source.arrived, source.resection_at, _about(session, source)
+    sent = [] if source.path or source.device else [nodes.frame_of(x) for x in (source.node, source.right_node) if x]
     source.due, source.arrived = False, arrived  # decoding a feed's frame does not make it a new one
-    name = f"{source.name} {index:06}" if source.path else source.name
-    origin = origin_of(session, name, session.store.state.trained.get("key"))
-    why = _why_bare(session, source, index) if confirmed else _UNCONFIRMED
+    name, key = f"{source.name} {index:06}" if source.path else source.name, session.store.state.trained["key"]
+    origin, why = origin_of(session, name, key), _why_bare(session, source, index) if confirmed else _UNCONFIRMED
     origin |= {"waiting": True} if why in (_NOT_SOLVED, _UNCONFIRMED) else {}
-    view = yield from _view(session, source, frame, arrived, why)
-    if isinstance(frame, int):
-        assert view.frame is not None
+    drawing, using = (yield from session.derived.drawing(key)), session.derived.session_source()
+    view: FrameView | None
+    if source.path:
+        view = yield from ask(remote.videos.file_frame, about, index, using, drawing, why, bool(source.playing_from))
+        assert view and view.frame is not None
         source.index, source.sought = index, None if source.sought == index else source.sought
-        nodes.set_frame(source.node, frame := view.frame)
-    else:
-        source.shown_since = arrived
-    if confirmed and (session.stream.source is not source or source.resection_at != resection_at):
+        nodes.set_frame(source.node, view.frame)
+    elif view := (yield from ask(remote.videos.live_frame, about, sent, arrived, using, drawing, why)):
+        source.shown_since = arrived = time.monotonic() - view.age_s if source.device else arrived
+    if not view or (confirmed and (session.stream.source is not source or source.resection_at != resection_at)):
         return
-    list(take(session, view, frame, origin))  # without a pause, in which a half-moved lung would be drawn
+    list(take(session, view, sent[0] if sent else view.picture, origin))  # a pause would draw a half-moved lung
     if confirmed and source.path is None and time.monotonic() - arrived > MOST_AGE_S:
         _hide(session, _TOO_OLD)
 
@@ -186,6 +220,7 @@ def play(session: Session, playing: bool = True) -> None:
     source, _ = _file(session)
     start = source.seconds[source.index if source.index < len(source.seconds) - 1 else 0]
     source.playing_from = (time.monotonic(), float(start)) if playing else None
+    source.due = not playing  # so that the 3D view catches up
     session.changed()
 
 
@@ -193,7 +228,7 @@ def solve_video(session: Session) -> Work[int]:
     """The outline and the landmarks of the frame that is shown count."""
     yield from ready(session)
     require(session.status.why_not_estimate())
-    source, path = _file(session)
+    source, _ = _file(session)
     source.playing_from = None
     choose_frame(session, source.node)
     yield from follow_clicks(session)
@@ -203,19 +238,19 @@ def solve_video(session: Session) -> Work[int]:
     if mask is not None:
         yield from learn_from(session, nodes.frame_of(source.node), mask)
     using, landmarks = session.derived.session_source(), paired(session.store) if outlined else []
-    answered = yield from ask(remote.videos.solve, source.key, path, using, source.index, mask, landmarks)
+    answered = yield from ask(remote.videos.solve, _about(session, source), using, source.index, mask, landmarks)
     assert session.jobs.warm
     source.solved_for = session.jobs.warm.folder, using.key
     yield from _show(session, source, source.index)
     return answered
 
 
-def pin(session: Session) -> Work[None]:
+def pin(session: Session, pixel: Sequence[float] | None = None) -> Work[None]:
+    """Over each nodule or, given a pixel of the frame, on that tissue."""
     source = _source(session)
     require(session.status.why_not_estimate())
-    require(None if source.resection_at is None else "The resection has started.")
-    drawing = yield from session.derived.drawing(session.store.state.trained["key"])
-    yield from ask(remote.videos.pin, source.key, source.path, replace(drawing, hidden=[]))
+    require(None if source.resection_at is None or pixel is not None else "The resection has started.")
+    yield from ask(remote.videos.pin, _about(session, source), None if pixel is None else list(pixel))
     if source.path:
         yield from _show(session, source, source.index)
 
@@ -233,10 +268,10 @@ def start_resection(session: Session, started: bool = True) -> None:
 
 def export_video(session: Session, folder: PathLike) -> Work[Path]:
     yield from ready(session)
-    source, path = _file(session)
+    source, _ = _file(session)
     require(None if video_is_solved(session) else "Solve the video first.")
     source.playing_from = None
     drawing = yield from session.derived.drawing(session.store.state.trained["key"])
     with replacing(target := new_export_folder(session, folder, source.name)) as aside:
-        yield from ask(remote.videos.export, source.key, path, drawing, source.resection_at, aside)
+        yield from ask(remote.videos.export, _about(session, source), drawing, source.resection_at, aside)
     return target

@@ -11,14 +11,15 @@ from LungReconLib.client.jobs import Work
 from LungReconLib.client.remote import ask
 from LungReconLib.core.camera import Optics, View, optics_to_json
 from LungReconLib.core.errors import InputError
-from LungReconLib.core.files import PathLike
+from LungReconLib.core.files import PathLike, optional_path
 from LungReconLib.core.geometry import Array, unit
 from LungReconLib.core.measures import met
-from LungReconLib.core.settings import MOST_VIEWS, Settings, parsed_port
+from LungReconLib.core.settings import LAYOUTS, MOST_VIEWS, Settings, parsed_port
 from LungReconLib.panel.session import Session
 from LungReconLib.panel.steps.base import is_path, ready, require, save
 from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FREE_VIEW, singleton
+from LungReconLib.scene.store import TWO_PICTURES
 
 Vector = Sequence[float] | Array
 
@@ -40,15 +41,28 @@ def use_optics(session: Session, optics: Optics, name: str) -> Work[None]:
 
 
 def calibrate(
-    session: Session, source: PathLike, board: Sequence[int], square_mm: float, output: PathLike
+    session: Session,
+    source: PathLike,
+    board: Sequence[int],
+    square_mm: float,
+    output: PathLike,
+    right: PathLike | None = None,
 ) -> Work[list[str]]:
     require(session.status.why_no_worker())
-    across, down = board
-    report = yield from ask(remote.files.calibrate, Path(source), across, down, square_mm, Path(output))
+    (across, down), eyes = board, (optional_path(right), session.status.layout)
+    report = yield from ask(remote.files.calibrate, Path(source), across, down, square_mm, Path(output), *eyes)
     yield from set_scope(session, Path(output))
     session.store.state.optics["report"] = report
     session.changed()
     return report
+
+
+def set_eyes(session: Session, eyes: str | None) -> None:
+    """How a stereo scope's pictures come: "side-by-side", "top-bottom" or "two pictures". None is for one eye."""
+    known = (*LAYOUTS, TWO_PICTURES)
+    require(None if not eyes or eyes in known else f"The eyes come as one of {', '.join(known)}.")
+    session.store.state.eyes = eyes or ""
+    session.changed()
 
 
 def set_ports(session: Session, *ports: str) -> None:
