@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 # Two test processes share the cores. Libraries read these as they load.
@@ -19,11 +20,13 @@ from hypothesis import settings
 from LungReconLib.anatomy.lung import read_lung
 from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.api import planning, training
+from LungReconLib.api.patient import load_patient
 from LungReconLib.cli.main import main
 from LungReconLib.core.camera import View
 from LungReconLib.scope.calibration import write_view
+from LungReconLib.scope.video import Video
 from LungReconLib.simulation.phantom import Phantom
-from LungReconLib.simulation.phantom_files import SCOPE, write_frames, write_pair, write_sweep
+from LungReconLib.simulation.phantom_files import SCOPE, VIDEO_SCOPE, survey_of, write_frames, write_pair, write_sweep
 from LungReconLib.storage.archive import digest
 from LungReconLib.worker import lung as worker_lung
 
@@ -38,10 +41,9 @@ ROOT = Path(__file__).parents[1]
 def pytest_collection_modifyitems(items):
     """Tests that share a trained patient go to one process."""
     for item in items:
-        if {"desktop", "demo"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("panel"))
-        elif {"fitted", "study"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("study" if "study" in item.fixturenames else "api"))
+        group = next((x for x in ("desktop", "demo", "study", "fitted") if x in item.fixturenames), None)
+        if group:
+            item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")
@@ -140,7 +142,7 @@ def demo(tmp_path_factory):
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", folder, source], check=True)
     subprocess.run([*pip, "install", "--no-deps", "--target", site, *folder.glob("*.whl")], check=True)
     environment = {key: value for key, value in os.environ.items() if key != "DISPLAY"} | {"PYTHONPATH": str(site)}
-    words = [site / "bin/lungrecon", "demo", "--pictures", "1500"]
+    words = [site / "bin/lungrecon", "demo", "--stereo", "--pictures", "3000"]
     done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder, done
@@ -172,12 +174,11 @@ def views(tmp_path_factory, case):
 
 
 @pytest.fixture(scope="session")
-def fitted(tmp_path_factory, case, views):
+def fitted(once, case, views):
     """By the default method, with no cohort and no example: the phantom's frames have a look that it never met."""
-    path = tmp_path_factory.mktemp("fitted") / "case-2"
     words = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml", "--pictures", 4000]
-    command(*words, "--view", views[0], "--view", views[1], "-o", path)
-    return path
+    words += ["--view", views[0], "--view", views[1]]
+    return once("fitted", lambda x: command(*words, "-o", x / "case-2.patient")) / "case-2.patient"
 
 
 @pytest.fixture
@@ -218,7 +219,16 @@ def pretrained():
 
 
 @pytest.fixture(scope="session")
-def sweep(tmp_path_factory, phantom):
+def sweep(once, phantom):
     """A video of the case, and its true poses."""
-    path = tmp_path_factory.mktemp("sweep") / "sweep.mp4"
-    return path, write_sweep(path, phantom, SCOPE.resized(640, 360), 44)
+    folder = once("sweep", lambda x: np.save(x / "poses.npy", write_sweep(x / "sweep.mp4", phantom, VIDEO_SCOPE, 44)))
+    return folder / "sweep.mp4", np.load(folder / "poses.npy")
+
+
+@pytest.fixture(scope="session")
+def survey(demo, phantom):
+    """The demo's patient, which has no planned view; its frames, as pairs of eyes; and the true poses and tumors."""
+    folder, (poses, _, tumors) = demo[0] / "lungrecon-demo", survey_of(phantom)
+    eyes = [[eye.copy() for eye in np.hsplit(x.picture, 2)] for x in Video(folder / "case/survey.mp4").frames()]
+    patient = load_patient(folder / "phantom.patient")
+    return SimpleNamespace(folder=folder, patient=patient, eyes=eyes, poses=poses, tumors=tumors)

@@ -22,6 +22,7 @@ from LungReconLib.simulation.phantom_files import (
     STEREO_SCOPE,
     SURVEY_FRAMES,
     VIDEO_SCOPE,
+    survey_of,
     write_survey,
 )
 from LungReconLib.storage.outputs import is_our_json, reserved
@@ -39,11 +40,12 @@ def demo(
         phantom, case, scope = Phantom(spacing=1.5), folder / "case", STEREO_SCOPE if stereo else VIDEO_SCOPE
         write_segmentation(case / "ct.seg.nrrd", phantom.segments())
         write_scope(case / "scope.yaml", scope)
-        truth = write_survey(case / "survey.mp4", phantom, scope, progress)
+        write_survey(case / "survey.mp4", phantom, scope, progress)
         inputs = Case(LungFiles([case / "ct.seg.nrrd"], phantom.side), scope, label="Phantom")
         session = train(inputs, settings, folder / "phantom.patient", progress).session()
         outputs = Outputs(folder, write_scene=write_scene, scene_frame=str(SURVEY_FRAMES - 1))
         estimate(session, case / "survey.mp4", outputs, progress, stereo=LAYOUTS[0] if stereo else None)
+    truth = survey_of(phantom)[2]
     errors: dict[str, list[float]] = {}
     for n, frame in enumerate(json.loads((folder / ESTIMATES).read_bytes())["frames"]):
         if frame["status"] == "ok":

@@ -18,7 +18,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.names import as_text
 from LungReconLib.core.settings import Settings
 from LungReconLib.core.uncertainty import RegionCalibration
-from LungReconLib.evaluation.statistics import CHI2_95_ACROSS, ByPatient, Interval, interval_of, paired, recalibration
+from LungReconLib.evaluation.statistics import CHI2_95_ACROSS, ByPatient, interval_of, paired, recalibration
 from LungReconLib.evaluation.truth import Score
 from LungReconLib.rendering.plots import plot_errors
 from LungReconLib.storage.outputs import IsOurs, beside, is_our_json
@@ -186,7 +186,7 @@ def _agreement(findings: Findings) -> Iterator[str]:
     rows = [["How often", "Patients", "% by patient (95% CI)"]]
     for title, check in checks.items():
         if share := interval_of(findings.by_patient(OURS, check)):
-            rows.append([title, str(share.patients), str(Interval(*(100 * np.clip(share[:3], 0, 1)), share.patients))])
+            rows.append([title, str(share.patients), str(share.as_percent())])
     yield "<h2>Coverage and findings</h2>" + _table(rows) if len(rows) > 1 else ""
     if study := findings.recalibration:
         yield (

@@ -19,6 +19,9 @@ class Interval(NamedTuple):
     high: float
     patients: int
 
+    def as_percent(self) -> "Interval":
+        return Interval(100 * self.mean, 100 * max(self.low, 0), 100 * min(self.high, 1), self.patients)
+
     def __str__(self) -> str:
         return f"{self.mean:.1f}" + (f" ({self.low:.1f} to {self.high:.1f})" if self.patients > 1 else "")
 

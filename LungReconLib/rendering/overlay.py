@@ -42,7 +42,7 @@ class Overlay:
         depth = cv2.dilate(depth, None) + _ON_SURFACE_MM
         for role, lines in graphics.lines:
             self._on_pleura(paint, role, transformed(pose, lines), depth)
-        labels = [label for target in graphics.targets for label in self._target(paint, target, pose, clear)]
+        labels = [label for target in graphics.targets for label in self._target(paint, target, pose, clear, depth)]
         for name, point in graphics.points.items():
             if len(pixel := self._projected(transformed(pose, point[None]))):
                 stroke(paint, np.array([[pixel[0], pixel[0]]]), (255, 255, 255), 8)
@@ -71,14 +71,16 @@ class Overlay:
     def _on_pleura(self, paint: Array, role: str, lines: Array, depth: Array) -> None:
         """Where the lung hides a line, it is dotted and faint."""
         lines = lines[(lines[..., 2] > _NEAREST_MM).all(axis=1)]
-        middles, pixels = lines.mean(axis=1), self._projected(lines.reshape(-1, 3)).reshape(-1, 2, 2)
-        x, y = np.rint(self._projected(middles, self._coarse)).clip(0, np.array(depth.shape[::-1]) - 1).astype(int).T
-        seen = middles[:, 2] < depth[y, x]
+        seen, pixels = self._seen(lines.mean(axis=1), depth), self._projected(lines.reshape(-1, 3)).reshape(-1, 2, 2)
         if role != BORDER:
             stroke(paint, pixels[~seen][:, [0, 0]], COLOURS[role], 2, 0.6)
         stroke(paint, pixels[seen], COLOURS[role], _WIDTHS.get(role, 2))
 
-    def _target(self, paint: Array, target: Target, pose: Array, clear: Array) -> list[tuple[str, Array]]:
+    def _seen(self, points: Array, depth: Array) -> Array:
+        x, y = np.rint(self._projected(points, self._coarse)).clip(0, np.array(depth.shape[::-1]) - 1).astype(int).T
+        return points[:, 2] < depth[y, x]
+
+    def _target(self, paint: Array, target: Target, pose: Array, clear: Array, depth: Array) -> list[tuple[str, Array]]:
         """Returns words, with their pixels."""
         points = target.mesh.vertices if target.mesh else target.region
         assert points is not None
@@ -94,9 +96,9 @@ class Overlay:
         if target.advice:
             hatch(paint, hull, COLOURS["tumor"])
         stroke(paint, [closed(hull)], COLOURS["tumor"], 2)
-        if target.mark is not None and not target.advice:
-            for pixel in self._projected(transformed(pose, target.mark[None])):
-                stroke(paint, pixel + _CROSS, (255, 255, 255), 3)
+        if target.mark is not None and (mark := transformed(pose, target.mark[None]))[0, 2] > _NEAREST_MM:
+            seen = not target.advice or self._seen(mark, depth)[0]
+            stroke(paint, (self._projected(mark) + _CROSS)[: 2 * seen], COLOURS[MARK], 3)
         if not target.advice or target.way is None:
             return []
         turned, middle = pose[:3, :3] @ target.way, hull.mean(axis=0)
@@ -131,7 +133,7 @@ def _roles(graphics: Graphics) -> list[str]:
     targets = graphics.targets
     found = [*graphics.outlined, *(role for role, _ in (*graphics.solids, *graphics.lines))]
     found += ["tumor"] * any(x.mesh for x in targets) + [REGION] * any(x.region is not None for x in targets)
-    return list(dict.fromkeys(found + [MARK] * any(x.mark is not None and not x.advice for x in targets)))
+    return list(dict.fromkeys(found + [MARK] * any(x.mark is not None for x in targets)))
 
 
 @kernel(nogil=True, fastmath=True)

@@ -170,7 +170,7 @@ class Phantom:
     def grip(self) -> Array:
         """Where a grasper takes the collapsed lung: on the pleura beside the nodule."""
         pleura = self.lobe("upper").holding(rind_of(self.lobe("upper").voxels)).points()
-        beside = transformed(self._to_ras, _NODULE + np.array([25, -16, 0]))
+        beside = transformed(self._to_ras, _NODULE + np.array([25, -16, -8]))
         return self.collapsed(pleura[[np.linalg.norm(pleura - beside, axis=1).argmin()]], "upper")[0]
 
     def pulled(self, collapsed: Array, pull: Array) -> Array:

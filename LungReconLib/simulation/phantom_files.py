@@ -79,14 +79,22 @@ def write_sweep(path: Path, phantom: Phantom, scope: Scope, count: int) -> Array
     return poses
 
 
-def write_survey(path: Path, phantom: Phantom, scope: Scope, progress: Progress = silent) -> Array:
-    """The scope looks around and settles, and then a grasper lifts the lung. Returns the tumor, in each camera's frame.
+def survey_of(phantom: Phantom) -> tuple[Array, Array, Array]:
+    """The scope looks around and settles, and then a grasper lifts the lung.
 
-    With a stereo scope, both eyes are side by side.
+    For each frame: the pose, the pull, and the tumor in the camera's frame.
     """
-    frames = np.arange(SURVEY_FRAMES + GRASP_FRAMES)
-    poses = sweep_poses(view_of(phantom), len(frames), _RATE, 1.8 - 1.5 * smoothstep(frames, 36, SURVEY_FRAMES))
-    lifts = smoothstep(frames, SURVEY_FRAMES + 1, len(frames) - 4)[:, None] * [11.0 * lateral(phantom.side), -6, 3]
+    frames, low = np.arange(SURVEY_FRAMES + GRASP_FRAMES), view_of(phantom)
+    view = replace(low, position=low.position + np.array([0, -6, 42]))
+    poses = sweep_poses(view, len(frames), _RATE, 1.8 - 1.5 * smoothstep(frames, 36, SURVEY_FRAMES))
+    lifts = smoothstep(frames, SURVEY_FRAMES + 1, len(frames) - 4)[:, None] * [10.0 * lateral(phantom.side), -9, 0]
+    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")
+    return poses, lifts, np.array([transformed(x, phantom.pulled(tumor, lift)[0]) for x, lift in zip(poses, lifts)])
+
+
+def write_survey(path: Path, phantom: Phantom, scope: Scope, progress: Progress = silent) -> None:
+    """With a stereo scope, both eyes are side by side. Its lenses must be alike."""
+    poses, lifts, _ = survey_of(phantom)
     eyes = [(PhantomScope(phantom, scope, _FIELD_RADIUS * scope.width), np.eye(4))]
     eyes += [(eyes[0][0], scope.right.from_left)] if scope.right else []
 
@@ -101,10 +109,8 @@ def write_survey(path: Path, phantom: Phantom, scope: Scope, progress: Progress 
         replacing(path) as aside,
         video_writer(aside, len(eyes) * scope.width, scope.height, _RATE) as write,
     ):
-        for n, frame in enumerate(counted(pool.map(picture, frames.tolist()), len(frames), "Filming", progress)):
+        for n, frame in enumerate(counted(pool.map(picture, range(len(poses))), len(poses), "Filming", progress)):
             write(frame, n / _RATE)
-    tumor = phantom.collapsed(phantom.nodule_centre[None], "upper")
-    return np.array([transformed(pose, phantom.pulled(tumor, lift)[0]) for pose, lift in zip(poses, lifts)])
 
 
 def write_pair(folder: Path, phantom: Phantom, frames: int = 0, height_mm: float = 300) -> None:

@@ -8,6 +8,7 @@ from LungReconLib.anatomy.isosurfaces import lobe_surface
 from LungReconLib.anatomy.morphology import dilated
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import Array, smoothstep, transformed, unit
+from LungReconLib.core.kernels import kernel
 from LungReconLib.core.mesh import joined
 from LungReconLib.core.roles import IGNORED, LOBE_LABELS, OUTSIDE_FIELD, WALL
 from LungReconLib.rendering.raster import rasterize
@@ -21,6 +22,19 @@ _GRASPER = np.array([[0.0, 0, 0], [50, -110, -15]])  # from its tip
 
 def _mixed(first: Array, second: Array, share: Array) -> Array:
     return first + (second - first) * share[:, None]
+
+
+@kernel(nogil=True, fastmath=True)
+def _sampled(noise: Array, points: Array) -> Array:
+    """Trilinear, in a cube of 64 that repeats. It is several times as fast as `ndimage.map_coordinates`."""
+    values = np.zeros(len(points))
+    for n in range(len(points)):
+        i, j, k = int(np.floor(points[n, 0])), int(np.floor(points[n, 1])), int(np.floor(points[n, 2]))
+        for corner in range(8):
+            a, b, c = i + (corner & 1), j + (corner >> 1 & 1), k + (corner >> 2)
+            share = (1 - abs(points[n, 0] - a)) * (1 - abs(points[n, 1] - b)) * (1 - abs(points[n, 2] - c))
+            values[n] += share * noise[a & 63, b & 63, c & 63]
+    return values
 
 
 class PhantomScope:
@@ -78,7 +92,7 @@ class PhantomScope:
         frame[rod > 0], labels[rod > 0] = 45 + 70 * height + 110 * height**6, IGNORED
 
     def _pattern(self, points: Array, size_mm: float) -> Array:
-        return ndimage.map_coordinates(self._noise, points.T * (4 / size_mm) + 7 * size_mm, order=1, mode="grid-wrap")
+        return _sampled(self._noise, points * (4 / size_mm) + 7 * size_mm)
 
     def _lung_colour(self, points: Array) -> Array:
         colour = _mixed(

@@ -66,3 +66,13 @@ def test_a_real_laparoscope_comes_out_as_with_plain_opencv(lungrecon, shared, tm
     plain = cv2.calibrateCamera([board] * 9, corners, (1920, 1080), None, None)[0]
     assert read_scope(tmp_path / "scope.yaml").matrix.diagonal()[:2] == pytest.approx([2000, 2012], rel=0.01)
     assert cv2.FileStorage(str(tmp_path / "scope.yaml"), 0).getNode("rms_error_px").real() <= plain
+
+
+def test_a_stereo_scopes_baseline_is_found_in_either_order(lungrecon, tmp_path):
+    eyes = write_boards(tmp_path / "left"), write_boards(tmp_path / "right", aside=4.2)
+    for left, right in (eyes, eyes[::-1]):
+        report = lungrecon("calibrate", left, "--right", right, *BOARD, "-o", tmp_path / "stereo.yaml").out
+        assert read_scope(tmp_path / "stereo.yaml").right.position == pytest.approx([4.2, 0, 0], abs=0.08)
+        assert ("came swapped" in report) == (left is eyes[1])
+    stored = cv2.FileStorage(str(tmp_path / "stereo.yaml"), cv2.FILE_STORAGE_READ)
+    assert stored.getNode("T").mat().ravel() == pytest.approx([-4.2, 0, 0], abs=0.08)

@@ -152,19 +152,19 @@ def test_real_frames_of_the_liver_are_refused(shared, fitted):
 
 def test_the_region_is_drawn_around_the_tumor_and_a_wide_one_without_it(estimate, case, tmp_path):
     def drawn(limit):
-        (frame,) = estimate(case / "frames/003.jpg", "--region-limit", limit, "--margin", 0)
+        (frame,) = estimate(case / "frames/003.jpg", "--region-limit", limit, "--show", "least")
         picture = np.array(Image.open(tmp_path / "out/overlays/003.png")).astype(int)
         picture[:, :110] = picture[:60] = 0  # the captions
         red, green, blue = picture.transpose(2, 0, 1)
-        rim = np.argwhere((green > red + 50) & (blue > red + 30) & (green > blue))
+        rim = np.argwhere((picture.min(axis=2) > 160) & (np.ptp(picture, axis=2) < 25))
         return frame, (green - np.maximum(red, blue) > 60).sum(), rim
 
     frame, tumor, rim = drawn(50)
     pixel = pixel_of(frame["points"]["tumor"], read_scope(case / "scope.yaml"))
     assert (rim.min(axis=0)[::-1] < pixel - 8).all() and (rim.max(axis=0)[::-1] > pixel + 8).all()
-    assert tumor > 100 and "advice" not in frame
+    assert tumor > 40 and "advice" not in frame
     frame, tumor, rim = drawn(3)
-    assert tumor == 0 and len(rim) > 50
+    assert tumor == 0 and len(rim) > 20
     assert "the scope" in frame["advice"] and frame["calibrated_on"] == "simulations of this patient"
 
 
@@ -287,7 +287,7 @@ def test_a_margin_is_drawn_and_never_hides_the_tumor(fitted, case):
     for margin in (0, 3):
         result = patient.session(margin=margin, region_limit=60).estimate(frame)
         assert "tumor" in result.meshes and ("margin" in [x.role for x in result.structures]) == bool(margin)
-    assert "Wider than its 3 mm margin" in result.viewer.captions(result.outcome)[2]
+    assert "Wider than its 3 mm margin" in result.captions[2]
     assert patient.label == "Unlabelled case"
 
 

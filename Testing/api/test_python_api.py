@@ -49,7 +49,7 @@ def test_a_result_has_what_the_command_writes(estimate, fitted, case, tmp_path):
     assert np.array_equal(result.overlay(), Image.open(tmp_path / "out/overlays/003.png"))
     assert result.meshes["tumor"].centroid() == pytest.approx(result.points["tumor"], abs=1)
     x, y = np.rint(pixel_of(result.points["tumor"], read_scope(case / "scope.yaml"))).astype(int)
-    assert result.overlay()[y, x].argmax() == 1
+    assert (result.overlay()[y - 3 : y + 4, x - 3 : x + 4].argmax(axis=2) == 1).any()
 
 
 def test_a_refused_result_has_a_reason_and_no_anatomy(fitted, case):

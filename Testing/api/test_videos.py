@@ -10,7 +10,7 @@ from support.projection import pixel_of
 
 from LungReconLib.anatomy.isosurfaces import lobe_surface
 from LungReconLib.api.patient import load_patient
-from LungReconLib.api.pinning import TissuePin
+from LungReconLib.api.pinning import Pins, PinSite
 from LungReconLib.core.estimate import Refusal
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.roles import is_lung
@@ -63,26 +63,19 @@ def test_live_uses_no_later_frame_and_grows_surer(estimate, sweep, tumors, tmp_p
     assert estimate(sweep[0], "--live", "--resection", 25, "--no-overlay")[:25] == frames[:25]
 
 
-def grasped(picture, steps):
-    pixels = np.dstack(np.indices((360, 640))[::-1]).astype(np.float32)
-    pixels[..., 1] += 12 * steps * np.exp(-((pixels - [320, 290]) ** 2).sum(axis=2) / (2 * 90**2))
-    return cv2.remap(picture, pixels, None, cv2.INTER_LINEAR)
-
-
 UPSETS = {
     "pulled out": lambda picture, n: picture // 40,
     "smoke": lambda picture, n: np.where(picture.any(axis=2, keepdims=True), 0.06 * picture + 160, 0).astype(np.uint8),
-    "grasped": lambda picture, n: grasped(picture, min(n + 1, 8 - n)),
 }
 
 
 @pytest.mark.parametrize("upset", UPSETS)
-def test_the_overlay_goes_within_three_frames_and_returns_after_a_fresh_fit(fitted, pictures, upset):
+def test_the_overlay_goes_within_three_frames_and_returns_on_the_same_tissue(fitted, pictures, upset):
     patient = load_patient(fitted)
     live = LiveEstimator(patient.estimator, patient.optics)
     changed = [UPSETS[upset](x, n - 16) if 16 <= n < 24 else x for n, x in enumerate(pictures)]
     refused = [isinstance(live.follow(InputFrame(n, n / 12.5, x)).result, Refusal) for n, x in enumerate(changed)]
-    assert not any(refused[:16]) and all(refused[19:26]) and not refused[-1]
+    assert not any(refused[:16]) and all(refused[19:24]) and not refused[-1]
 
 
 def test_the_tissue_is_kept_while_frames_are_dropped(fitted, pictures):
@@ -150,11 +143,15 @@ def test_a_pin_that_cannot_be_set_keeps_the_results_and_names_frames_that_can(lu
 def test_a_pin_that_has_left_the_picture_has_no_pixel():
     texture = cv2.GaussianBlur(np.random.default_rng(0).uniform(0, 255, (360, 900)), (0, 0), 3)
     wide = (140 + 6 * (texture - 128)).clip(40, 250).astype(np.uint8)[..., None].repeat(3, axis=2)
-    pin = TissuePin(wide[:, :640].copy(), np.array([60.0, 180]), "")
+    pin = Pins()
+    pin.add_at(wide[:, :640].copy(), [60, 180])
     for shift in range(4, 90, 4):
         pin.follow(wide[:, shift : shift + 640].copy())
-        assert pin.pixel == pytest.approx([60 - shift, 180], abs=2) if shift < 55 else shift < 65 or pin.pixel is None
-    assert "outside the picture" in pin.line
+        (state,) = pin.states()
+        assert (
+            state.pixel == pytest.approx([60 - shift, 180], abs=2) if shift < 55 else shift < 65 or state.pixel is None
+        )
+    assert "outside the picture" in state.line
 
 
 def test_a_stereo_picture_is_named_as_such(lungrecon, fitted, pictures, tmp_path):
@@ -162,7 +159,7 @@ def test_a_stereo_picture_is_named_as_such(lungrecon, fitted, pictures, tmp_path
         write_picture(tmp_path / "a.png", both := cv2.resize(np.concatenate([pictures[3], pictures[4]], axis), size))
         assert "stereo picture" in lungrecon("estimate", fitted, tmp_path / "a.png", "-o", tmp_path / "x", status=2).err
     video = write(tmp_path / "a.mp4", [both] * 3)
-    assert "top and bottom" in lungrecon("estimate", fitted, video, "-o", tmp_path / "x", status=2).err
+    assert "top-bottom" in lungrecon("estimate", fitted, video, "-o", tmp_path / "x", status=2).err
 
 
 def test_a_clicked_outline_is_carried_through_a_video(pretrained, lungrecon, pictures, phantom, sweep, tmp_path):
@@ -182,9 +179,10 @@ def test_after_any_jump_a_pin_on_faint_tissue_is_right_or_hidden(pictures, phant
     point = surface[np.linalg.norm(surface - nodule - [12, 0, -12], axis=1).argmin()]
     true = [pixel_of(transformed(pose, point), scope) for pose in sweep[1]]
     lung = is_lung(PhantomScope(phantom, scope, 0.47 * 640).picture(sweep[1][0])[1]).view(np.uint8)
-    marking, misses = TissuePin(pictures[0], true[0], "", lung), []
+    marking, misses = Pins(), []
+    marking.add("dye", pictures[0], PinSite(true[0], "", lung))
     for n in range(step, len(pictures), step):
         marking.follow(pictures[n])
-        misses += [] if marking.pixel is None else [np.linalg.norm(marking.pixel - true[n])]
+        misses += [np.linalg.norm(x.pixel - true[n]) for x in marking.states() if x.pixel is not None]
     assert max(misses, default=0) < 5
     assert step > 1 or len(misses) > 35

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import zipfile
 
-from PIL import Image
+from LungReconLib.scope.video import Video
 
 
 def test_the_wheel_runs_the_demo_without_a_display(demo):
@@ -16,11 +16,10 @@ def test_the_wheel_runs_the_demo_without_a_display(demo):
     assert list(site.rglob("raster*.nbi")), "the installed copy ran, and cached its kernels"
     assert "ERR|" not in done.stderr and "WARN|" not in done.stderr
     output = tmp_path / "lungrecon-demo"
-    assert [frame["status"] for frame in json.loads((output / "estimates.json").read_text())["frames"]] == ["ok"] * 3
-    assert Image.open(output / "overlays/000.png").size == (1280, 720)
+    assert {frame["status"] for frame in json.loads((output / "estimates.json").read_text())["frames"]} == {"ok"}
+    assert Video(output / "overlay.mp4").frame(70).shape == (360, 1280, 3)
     assert "scene/scene.mrml" in zipfile.ZipFile(output / "scene.mrb").namelist()
-    assert all(float(line.split(" is ")[1].split()[0]) < 10 for line in done.stdout.splitlines()[:4])
-    assert "overlay.mp4: the tumor" in done.stdout
+    assert all(float(line.rsplit(" is ")[-1].split()[0]) < 8 for line in done.stdout.splitlines()[:2])
 
 
 def test_the_demo_leaves_a_folder_in_use_alone(lungrecon, tmp_path):

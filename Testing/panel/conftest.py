@@ -32,9 +32,9 @@ def real_workers(desktop, monkeypatch):
 
 
 @contextmanager
-def trained_as(demo):
-    """The demo has trained on this phantom. Its estimator stands in for each training, which is listed here."""
-    estimator, asked = load_patient(demo[0] / "lungrecon-demo/phantom.patient").estimator, []
+def trained_as(fitted):
+    """This phantom has been trained on. That estimator stands in for each training, which is listed here."""
+    estimator, asked = load_patient(fitted).estimator, []
 
     def by_default(plan, views, examples, settings, progress):
         asked.append((views, examples, settings))
@@ -46,8 +46,8 @@ def trained_as(demo):
 
 
 @pytest.fixture
-def trainings(demo):
-    with trained_as(demo) as asked:
+def trainings(fitted):
+    with trained_as(fitted) as asked:
         yield asked
 
 
@@ -119,14 +119,15 @@ def planned(logic, case, model):
 
 
 @pytest.fixture(scope="session")
-def saved_scene(desktop, demo, case, model, cohort, tmp_path_factory):
+def saved_scene(desktop, fitted, case, model, cohort, tmp_path_factory):
     """A trained patient with an estimate, and that estimate."""
     logic, path = desktop.module.LungReconLogic(), tmp_path_factory.mktemp("scene") / "case.mrb"
     logic.open_model(model)
+    logic.set_region_limit(40)
     logic.set_patient(case / "ct.seg.nrrd", label="Case 7")
     logic.add_nodule("S6 <b>$1|2$", [85, -50, -40], diameter_mm=8, margin_mm=10)
     plan(logic, case)
-    with trained_as(demo):
+    with trained_as(fitted):
         logic.train(cohort, "narrow")
     result = logic.estimate(case / "frames/001.jpg")
     logic.show_overlay()

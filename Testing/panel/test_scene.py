@@ -4,7 +4,10 @@ import SimpleITK as sitk
 import slicer
 from PIL import Image
 from support.projection import pixel_of
+from vtkmodules.util.numpy_support import vtk_to_numpy
 
+from LungReconLib.anatomy.volume import grid_spanning
+from LungReconLib.anatomy.writing import write_segmentation
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.mesh import sphere
@@ -29,6 +32,18 @@ def in_scope_view(scene):
     }
 
 
+def overlaid(logic):
+    """The backdrop's picture, less the bare frame."""
+    source = logic.store.get("backdrop").GetDisplayNode().GetTextureImageDataConnection().GetProducer()
+    shown, bare = source.GetOutputDataObject(0).GetPointData().GetScalars(), logic.store.get("undistorted frame")
+    picture = vtk_to_numpy(shown).reshape(nodes.frame_of(bare).shape).astype(int)
+    return picture * (picture != nodes.frame_of(bare)).any(axis=2, keepdims=True)
+
+
+def green(picture):
+    return (picture[..., 1] > picture[..., ::2].max(axis=2) + 60).sum()
+
+
 def captions(scene):
     node = scene.GetFirstNodeByName("caption")
     return [node.GetNthControlPointLabel(n) for n in range(node.GetNumberOfControlPoints())]
@@ -49,7 +64,7 @@ def test_a_saved_scene_reopens_with_everything_in_place(reopened, saved_scene, o
     assert reopened.session.jobs.warm is None, "it opens without a worker"
     assert reopened.result()["points"].keys() == {"tumor", "S6 <b>$1|2$"}
     assert reopened.result()["points"]["tumor"] == pytest.approx(before["points"]["tumor"], abs=0.01)
-    assert {"tumor", "margin of tumor", "95% region of tumor", "upper lobe", "backdrop"} <= in_scope_view(desktop.scene)
+    assert green(overlaid(reopened)) > 50
     assert captions(desktop.scene)[0] == "Case 7, right lung. Research use only"
     user = open_panel()
     assert user.states()[:5] == ["✓ Case 7, right lung", "✓ 5 right lungs", "✓ confirmed", "✓ trained", "✓ frame 001"]
@@ -63,15 +78,16 @@ def test_an_edit_hides_the_overlay_at_once_and_undoing_it_brings_it_back(reopene
     node, shown = reopened.store.get("segmentation"), in_scope_view(desktop.scene)
     paint(node, "tumor", False)
     assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"}
+    assert not overlaid(reopened).any()
     desktop.run_until(lambda: reopened.session.idle)
-    assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"}
+    assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"} and not overlaid(reopened).any()
     assert "Out of date" in captions(desktop.scene)[2]
     for step in (reopened.estimate, reopened.result, lambda: reopened.export(tmp_path)):
         with pytest.raises(InputError, match=r"ut of date|Confirm the view"):
             step()
     paint(node, "tumor", True)
     reopened.wait()
-    assert in_scope_view(desktop.scene) == shown
+    assert in_scope_view(desktop.scene) == shown and overlaid(reopened).any()
     assert reopened.status.trained
 
 
@@ -90,17 +106,18 @@ def test_every_change_of_the_anatomy_outdates_the_training(reopened, desktop, ch
         desktop.scene.RemoveNode(node)
     desktop.run_until(lambda: reopened.session.idle)
     assert not reopened.status.trained
-    assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"}
+    assert in_scope_view(desktop.scene) == {"backdrop", "field's rim"} and not overlaid(reopened).any()
 
 
 def test_a_colour_or_a_margin_does_not(reopened, desktop):
     reopened.store.get("segmentation").GetSegmentation().GetNthSegment(1).SetColor(0, 1, 1)
+    before = overlaid(reopened)
     reopened.change_nodule("tumor", margin_mm=30)
-    assert "margin of tumor" not in in_scope_view(desktop.scene)
+    assert "margin of tumor" not in in_scope_view(desktop.scene) and not overlaid(reopened).any()
     reopened.wait()
     assert reopened.status.trained
     assert reopened.measurements()["tumor"]["margin_mm"] == 30
-    assert "margin of tumor" in in_scope_view(desktop.scene)
+    assert green(overlaid(reopened)) > 50 and (overlaid(reopened) != before).any()
 
 
 def test_a_region_wider_than_the_limit_stands_alone_and_a_hand_adjustment_has_none(reopened, desktop, tmp_path):
@@ -243,7 +260,11 @@ def test_the_layout_has_the_scope_view_a_free_view_and_three_slices(reopened, de
         assert desktop.scene.GetFirstNodeByName(name).GetDisplayNode().GetVisibility("vtkMRMLViewNode1")
 
 
-def test_vessels_show_through_the_lobes_and_nothing_shows_outside_the_field(reopened, desktop):
+@pytest.mark.parametrize("by_hand", [0, 1])
+def test_vessels_show_through_the_lobes_and_nothing_shows_outside_the_field(reopened, desktop, by_hand):
+    reopened.set_preset("anatomy")
+    reopened.wait()
+    reopened.adjust(right=by_hand)
     reopened.show_overlay()
     view = desktop.manager.view(desktop.scene.GetNodeByID(SCOPE_VIEW))
     view.window.SetSize(800, 800)
@@ -259,10 +280,8 @@ def test_another_patient_keeps_the_model_and_scope_and_nothing_else(reopened, de
     assert len(store.nodes("segmentation")) == 1
     assert status.label != "Case 7"
     assert not (reopened.session.display.models.nodes("tumor") or store.get("chosen frame") or store.get("patient"))
-    assert (status.why_not_train(), status.why_no_result()) == (
-        "Confirm the view in step 3.",
-        "Estimate a frame in step 5.",
-    )
+    assert (status.why_not_train(), status.planned_views()) == (None, [])
+    assert status.why_no_result() == "Estimate a frame in step 5."
 
 
 def test_a_failed_estimate_leaves_no_earlier_overlay(reopened, desktop, tmp_path):
@@ -302,3 +321,37 @@ def test_a_tight_margin_or_none_does_not_hide_the_nodule(reopened):
         found = reopened.measurements()["tumor"]
         assert (found["margin_mm"], found["drawn"]) == (margin, True)
     assert reopened.store.scene.GetFirstNodeByName("margin of tumor") is None
+
+
+def test_the_wedge_is_moved_and_a_cut_is_measured_by_two_clicks(reopened, open_panel, desktop):
+    user = open_panel()
+    reopened.show_overlay()
+    user.choose(user.ui.showCombo, "Show: the wedge's staple line")
+    assert any("with a 20 mm margin" in line for line in captions(desktop.scene))
+    user.ui.outSpin.setValue(-6)
+    user.settle()
+    assert any("with a 14 mm margin" in line for line in captions(desktop.scene))
+    view, margins = desktop.manager.view(desktop.scene.GetNodeByID(SCOPE_VIEW)), []
+    view.window.SetSize(900, 560)
+    view.picture()
+    view.renderer.SetWorldPoint(*reopened.session.display.models.nodule_centres()["tumor"], 1)
+    view.renderer.WorldToDisplay()
+    for aside in (0, 110):
+        user.press("cutButton")
+        for y in (200, 400):
+            view.interactor.SetEventPosition(int(view.renderer.GetDisplayPoint()[0]) - aside, y)
+            view.interactor.InvokeEvent("LeftButtonPressEvent")
+        user.settle()
+        margins.append(int(user.message.split("would leave ")[1].split()[0]))
+    assert margins[0] == 0 and 5 < margins[1] < 30
+
+
+def test_a_further_structure_is_shown_without_training_again(reopened, desktop, phantom, tmp_path):
+    grid = grid_spanning(phantom.nodule_centre + np.array([[-8, 16, -8], [2, 26, 2]]), 1.0)
+    write_segmentation(tmp_path / "node.seg.nrrd", {"node 12": grid.holding(np.ones(grid.voxels.shape, bool))})
+    reopened.set_preset("anatomy")
+    reopened.wait()
+    before = overlaid(reopened)
+    reopened.add_to_patient([tmp_path / "node.seg.nrrd"])
+    reopened.wait()
+    assert reopened.status.trained and (overlaid(reopened) != before).any(axis=2).sum() > 100

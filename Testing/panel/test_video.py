@@ -1,17 +1,25 @@
 import json
 import time
+from itertools import islice
 
 import numpy as np
 import pytest
 import slicer
+from support.streams import Sender
 
 from LungReconLib.core.errors import InputError
 from LungReconLib.core.geometry import transformed
 from LungReconLib.scene import nodes
+from LungReconLib.scope.calibration import write_scope
+from LungReconLib.scope.pictures import read_frame, write_picture
 from LungReconLib.scope.video import Video
+from LungReconLib.simulation.phantom_files import STEREO_SCOPE
+from LungReconLib.simulation.phantom_frames import PhantomScope
 
 
 def drawn(logic, name):
+    if name != "pin":
+        return logic.session.display.shows_drawn(logic.status.estimate())
     view, node = logic.session.display.scope_view.view, logic.store.scene.GetFirstNodeByName(name)
     return bool(
         node and node.GetDisplayNode().GetVisibility3D() and node.GetDisplayNode().IsDisplayableInView(view.GetID())
@@ -63,16 +71,16 @@ def test_a_feed_is_followed_by_its_newest_frame_and_an_old_overlay_goes(reopened
     feed, jobs = nodes.add_frame(desktop.scene, "feed", pictures[0]), reopened.session.jobs
     monkeypatch.setattr(video, "MOST_AGE_S", 600)  # so that this machine's speed does not matter
     reopened.follow(feed)
-    desktop.run_until(lambda: drawn(reopened, "upper lobe"))
+    desktop.run_until(lambda: drawn(reopened, "tumor"))
     for picture in pictures[1:4]:
         nodes.set_frame(feed, picture)
         desktop.processEvents()
         assert len(jobs.queue) <= 2
     desktop.run_until(lambda: np.array_equal(nodes.frame_of(reopened.store.get("frame")), pictures[3]))
-    assert drawn(reopened, "upper lobe")
+    assert drawn(reopened, "tumor")
     monkeypatch.undo()
     time.sleep(0.5)
-    desktop.run_until(lambda: not drawn(reopened, "upper lobe"), 10)
+    desktop.run_until(lambda: not drawn(reopened, "tumor"), 10)
     assert "half a second" in reopened.status.why_no_estimate()
     reopened.start_resection()
     still = reopened.freeze()
@@ -85,7 +93,7 @@ def test_a_source_that_is_not_confirmed_gets_no_overlay(reopened, desktop, sweep
     monkeypatch.setattr(desktop, "consent", False)
     with pytest.raises(InputError, match="have not been confirmed"):
         reopened.follow(nodes.add_frame(desktop.scene, "feed", Video(sweep[0]).frame(0)))
-    assert reopened.session.stream.source is None and not drawn(reopened, "upper lobe")
+    assert reopened.session.stream.source is None and not drawn(reopened, "tumor")
 
 
 def test_a_compressed_feed_goes_on_after_its_first_frame(reopened, desktop, sweep):
@@ -106,3 +114,47 @@ def test_a_deep_feed_does_not_flicker(logic, desktop):
         pixels[0, 0, 0] = glint
         slicer.util.updateVolumeFromArray(node, pixels if glint > 1500 else pixels.clip(0, glint))
         assert nodes.frame_of(node)[5, 5, 0] == min(glint, 1600) // 16
+
+
+def test_a_stream_is_followed_recorded_and_pinned_and_a_stall_takes_the_overlay(
+    reopened, open_panel, desktop, sweep, tmp_path, monkeypatch
+):
+    from LungReconLib.panel.steps import video
+
+    monkeypatch.setattr(video, "MOST_AGE_S", 600)  # so that this machine's speed does not matter
+    user = open_panel()
+    user.ui.toolTabs.setCurrentIndex(2)
+    with Sender([x.picture for x in islice(Video(sweep[0]).frames(), 4)]) as sender:
+        user.ui.cardCombo.setEditText(sender.address)
+        user.press("connectButton", wait=False)
+        desktop.run_until(lambda: drawn(reopened, "tumor"))
+        folder = reopened.record(tmp_path)
+        reopened.pin([330, 260])
+        desktop.run_until(lambda: drawn(reopened, "pin"))
+        sender.stalled.set()
+        monkeypatch.undo()
+        desktop.run_until(lambda: not drawn(reopened, "tumor"), 10)
+        reopened.close_video()
+        user.settle()
+    lines = (folder / "estimates.jsonl").read_text().splitlines()
+    assert len(Video(folder / "video.mkv")) == len(Video(folder / "overlay.mkv")) == len(lines)
+    assert "click" in json.loads(lines[-1])["pins"]
+
+
+def test_a_stereo_pair_is_estimated_measured_and_exported_as_it_came(reopened, phantom, sweep, tmp_path):
+    camera, pose = PhantomScope(phantom, STEREO_SCOPE, 300), sweep[1][0]
+    left, right = (camera.picture(x)[0] for x in (pose, STEREO_SCOPE.right.from_left @ pose))
+    write_picture(tmp_path / "both.png", np.vstack([left, right]))
+    write_scope(tmp_path / "stereo.yaml", STEREO_SCOPE)
+    reopened.set_scope(tmp_path / "stereo.yaml")
+    with pytest.raises(InputError, match="stereo picture"):
+        reopened.estimate(tmp_path / "both.png")
+    reopened.set_eyes("top-bottom")
+    assert reopened.estimate(tmp_path / "both.png")["stereo"]
+    assert read_frame(reopened.export(tmp_path) / "overlay.png").shape == (720, 640, 3)
+    packed = reopened.ruler([250, 300], [400, 300])
+    assert reopened.estimate(
+        *(nodes.add_frame(reopened.store.scene, "eye", x) if x is not None else None for x in (left, None, right))
+    )["stereo"]
+    assert reopened.ruler([250, 300], [400, 300]) == pytest.approx(packed, abs=0.1)
+    assert (reopened.export(tmp_path) / "overlay-right.png").exists()

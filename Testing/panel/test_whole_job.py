@@ -68,13 +68,17 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     assert trained_view.position == pytest.approx(view.position)
     assert (len(examples), settings.camera_range) == (15, "narrow")
 
+    ui.limitSpin.setValue(40)
     user.press("loadFrameButton", case / "frames/002.jpg")
     user.press("estimateButton")
     truth = transformed(np.load(case / "poses.npy")[2], phantom.collapsed(phantom.nodule_centre[None], "upper")[0])
     estimated = logic.result()["points"]["tumor"]
     assert np.linalg.norm(estimated - truth) < 8
     assert "under the pleura" in ui.resultLabel.text
-    assert f"95% within {np.ceil(logic.measurements()['tumor']['region_mm']):.0f} mm" in ui.resultLabel.text
+    assert (
+        f"95% sure within a radius of {np.ceil(logic.measurements()['tumor']['region_mm']):.0f} mm"
+        in ui.resultLabel.text
+    )
     assert "calibrated on simulations" in ui.resultLabel.text
     rows = {box.text: (box, slider) for box, slider in user.panel.sections[4].structures.rows}
     rows["veins"][0].setChecked(False)
@@ -144,10 +148,15 @@ def test_the_modules_self_test_passes(logic, desktop, trainings):
     assert result.testsRun == 1 and result.wasSuccessful()
 
 
-def test_a_patient_of_the_command_line_opens_and_its_view_is_saved(open_panel, desktop, demo, case, tmp_path):
-    path, user = demo[0] / "lungrecon-demo/phantom.patient", open_panel()
+def test_a_patient_of_the_command_line_opens_and_its_view_is_saved(open_panel, desktop, fitted, case, tmp_path):
+    path, user = fitted, open_panel()
     user.press("openPatientButton", path)
-    assert user.states()[:4] == ["✓ Phantom, right lung", "✓ as trained", "✓ confirmed", "✓ trained"]
+    assert user.states()[:4] == [
+        "✓ Unlabelled case, right lung",
+        "✓ as trained",
+        "✓ confirmed, with 1 kept",
+        "✓ trained",
+    ]
     logic, patient = user.panel.logic, load_patient(path)
     wanted = patient.session().estimate(case / "frames/002.jpg")
     assert logic.estimate(case / "frames/002.jpg")["points"]["tumor"] == pytest.approx(wanted.points["tumor"], abs=0.2)
@@ -156,7 +165,7 @@ def test_a_patient_of_the_command_line_opens_and_its_view_is_saved(open_panel, d
 
     user.press("header3")
     user.press("saveViewButton", tmp_path / "view.json")
-    assert read_view(tmp_path / "view.json").position == pytest.approx(patient.estimator.views[0].position, abs=0.01)
+    assert read_view(tmp_path / "view.json").position == pytest.approx(patient.estimator.views[-1].position, abs=0.01)
     assert desktop.scene.WriteToMRB(str(tmp_path / "a.mrb")) and desktop.scene.ReadFromMRB(
         str(tmp_path / "a.mrb"), True
     )
@@ -167,3 +176,24 @@ def test_a_patient_of_the_command_line_opens_and_its_view_is_saved(open_panel, d
     logic.wait()
     assert user.states()[1] == "✓ simulated" and not logic.status.trained
     assert len(logic.session.display.models.nodes("tumor")) == 2
+
+
+def test_five_actions_lead_from_a_segmentation_to_an_overlay(open_panel, desktop, case, sweep, trainings):
+    user, asked = open_panel(), len(desktop.questions)
+    user.press("loadFilesButton", [case / "ct.seg.nrrd"])
+    user.press("prepareButton", case / "scope.yaml")
+    assert trainings[-1][0] == [] and user.states()[2:4] == ["✓ any port", "✓ trained"]
+    user.press("openVideoButton", sweep[0])
+    assert len(desktop.questions) == asked + 1
+    user.press("solveButton")
+    assert user.panel.logic.result()["status"] == "ok"
+
+
+def test_a_port_and_the_scopes_angle_reach_the_training_and_the_ribs_show(planned, open_panel, desktop, trainings):
+    user = open_panel()
+    user.press("header3")
+    user.choose(user.ui.portCombo, "Port: space 7, mid-axillary line")
+    user.choose(user.ui.angleCombo, "45° scope")
+    assert desktop.scene.GetFirstNodeByName("estimated ribs").GetDisplayNode().GetVisibility3D()
+    planned.train()
+    assert (list(trainings[-1][2].ports), trainings[-1][2].scope_angle) == (["7 mid-axillary"], 45)

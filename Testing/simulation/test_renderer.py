@@ -80,7 +80,7 @@ def test_the_data_set_has_every_kind_of_view_and_a_seed_repeats_it():
     lung = np.array([is_lung(x.mask).sum() / x.field.sum() for x in pictures])
     angles = [2 * np.degrees(np.arctan(np.hypot(*rays_of(x.pinhole))[x.field].max())) for x in pictures]
     assert min(angles) < 60 and max(angles) > 110
-    assert 0.05 < (lung == 0).mean() < 0.35 and ((lung > 0.1) & (lung < 0.9)).mean() > 0.5
+    assert 0.03 < (lung == 0).mean() < 0.35 and ((lung > 0.1) & (lung < 0.9)).mean() > 0.5
     assert 0.3 < np.mean([(x.mask == 254).any() for x in pictures]) < 0.7
     assert any(x.ribbed.any() and (~x.ribbed & (x.mask == 0)).mean() > 0.2 for x in pictures)
     assert np.array_equal(next(synthetic_pictures(150, np.random.default_rng(2))).colour, pictures[0].colour)

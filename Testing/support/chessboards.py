@@ -9,13 +9,13 @@ from LungReconLib.scope.pictures import write_picture
 LENS = Scope(640, 480, np.array([[520.0, 0, 328], [0, 560, 232], [0, 0, 1]]), np.array([-0.25, 0.07, 0, 0, 0]))
 
 
-def board_pictures(count=10, tilt=0.45):
+def board_pictures(count=10, tilt=0.45, aside=0.0):
     rays = cv2.undistortPoints(LENS.pixels().reshape(-1, 1, 2), LENS.matrix, LENS.distortion).reshape(-1, 2)
     field = np.linalg.norm((LENS.pixels() - [324, 236]) / [1, 560 / 520], axis=2) < 290
     for turn in np.linspace(0, 2 * np.pi, count, endpoint=False):
         way = np.array([np.cos(turn), np.sin(turn), 0])
         rotation = cv2.Rodrigues(tilt * way + [0, 0, 0.1 * way[0]])[0]
-        origin = 12 * way + [0, 0, 85] - rotation @ [20, 12.5, 0]
+        origin = 12 * way + [-aside, 0, 85] - rotation @ [20, 12.5, 0]
         u, v, w = (
             np.linalg.inv(np.column_stack([rotation[:, :2], origin])) @ np.column_stack([rays, np.ones(len(rays))]).T
         )

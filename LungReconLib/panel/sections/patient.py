@@ -17,6 +17,7 @@ from LungReconLib.scene.nodes import Node
 from LungReconLib.scene.segmentations import ROLE_TAG, SceneSegment, segments_of
 
 _FILES = formats.dialog_filter("Segmentations", *formats.LABEL_MAPS, *formats.MESHES)
+_VIDEO_TAB = 2
 _ROLE_ITEMS = [
     ("not used", IGNORE),
     *(("whole lung" if role == "lung" else role_title(role), role) for role in ROLES),
@@ -66,6 +67,7 @@ class PatientSection(Section):
         """Steps 2 to 4 as they stand, which suits a patient without a cohort or a planned view."""
 
         def train(_: object = None) -> None:
+            self.ui.toolTabs.setCurrentIndex(_VIDEO_TAB)
             self.logic.train(callback=self.then(lambda _: self.host.open(4)))
 
         if not self.status.why_no_optics():
