@@ -76,6 +76,7 @@ class RejectionConfig:
     most_lost_outline: float = 0.4  # that the fit misses. Cases
     most_unplanned_lost_outline: float = 0.2  # with no plan to vouch for the place. Operations 01 to 04, and 07
     most_other_tissue: float = 0.1  # cases
+    most_landmark_cost: float = 25.0  # that landmarks may add to the fit
     most_cost: float = 75.0  # cases
 
 
@@ -90,7 +91,7 @@ class VideoConfig:
     most_unexplained: float = 0.4  # of a held lung's points, by its elastic displacement
     most_pull_mm: float = 50.0
     released_mm: float = 3.0
-    most_torn_points: int = 8
+    most_torn_points: int = 6  # the grasps of operations 01 to 04 reach 1
     least_settled_points: int = 50  # before the map has depth
     views_exponent: float = 0.7  # n views of the same edges are worth n to this power
     alike_mm: tuple[float, float] = (11.0, 16.0)  # within which the surface's errors agree: on the lung, on the wall

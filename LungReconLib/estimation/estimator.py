@@ -152,10 +152,14 @@ class FitEstimator:
             if effort.proposals and lead_of(found) >= self._least_lead(found[0], stereo) > config.rejection.least_lead:
                 found = sorted(found + self._searched(fit, evidence, _WIDER), key=lambda x: x.score)
             best, covariance = finished(merged(fit, self.space, found, config.fit.temperature))
+            # A landmark that is wrong can be honoured, by a place that the picture alone would never be taken for.
+            unaided = self._searched(Fit(thorax, evidence, config.fit), evidence, effort)[0] if landmarks else None
             swings = [_swing(fit, lens, best) for lens in lenses]
         off = rejection.landmark_fault(landmarks, best.pose, best.unknowns[6:])
         if reason := off or rejection.fit_fault(best, config.rejection):
             return Refusal(reason)
+        if unaided and found[0].score > unaided.score + config.rejection.most_landmark_cost:
+            return Refusal(rejection.LANDMARKS)
         planned = any(best.port is x for x in self.space.planned)
         if effort.proposals and lead_of(found) < self._least_lead(found[0], stereo):
             return Refusal(rejection.AMBIGUOUS)

@@ -19,6 +19,7 @@ OTHER_SIDE = (
     "a lung of the other side fits better: check the patient and the side, and that the picture is not mirrored"
 )
 OTHER_PATIENT = "another chest fits nearly as well as this patient's: check the patient"
+LANDMARKS = "the landmarks do not agree with the picture: check both points of each"
 MISMATCH = (
     "the fitted lung does not match the picture: check the patient and side, and that nothing holds the lung; "
     "or outline it by clicking"

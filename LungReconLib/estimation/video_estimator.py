@@ -13,7 +13,7 @@ from LungReconLib.core.handling import Handling
 from LungReconLib.estimation.estimator import FitEstimator, one_thread
 from LungReconLib.estimation.fine_tuning import fine_tuned
 from LungReconLib.estimation.multi_view_solver import AGAIN, LIVE, LIVE_AGAIN, LOOK_AROUND, THOROUGH, Solution
-from LungReconLib.estimation.search import Steps, finished
+from LungReconLib.estimation.search import Effort, Steps, finished
 from LungReconLib.estimation.stereo import usable
 from LungReconLib.estimation.tracking_segment import (
     FLIPPED,
@@ -39,6 +39,7 @@ _STEPS, _EASING = (
     0.25,
 )  # for each live frame: of the solver, until it has an answer and then; and towards its solution
 _SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
+_SEARCHES = 2
 _SWEEP_FRAMES, _SWEEP_MAPS = 600, 6  # that are solved together, so that memory does not grow with the video
 
 
@@ -206,16 +207,20 @@ class LiveEstimator:
             self._round, self._latest = None, solver.verdict
         if waited < 0 or segment.held:
             return
-        if not segment.has_depth:
-            if frame.from_user or (waited % _REFIT == 0 and not isinstance(self._latest, Solution)):
+        if waited == 0 and isinstance(solver.verdict, Solution):  # the same tissue, found again
+            self._latest = solver.verdict
+        elif solver.verdict is None:
+            due = waited % _REFIT == 0 and not isinstance(self._latest, Solution)
+            if (due and waited == 0) or ((due or frame.from_user) and not segment.has_depth):
                 self._latest = _from_picture(segment, frame)
+        if not segment.has_depth:
             return
         newest, (seen, rounds) = max(segment.keyframes), self._solved_for
         if self._round is None and (newest != seen or rounds < 2):
             self._round = solver.round(LIVE if solver.search_is_due else LIVE_AGAIN)
             self._solved_for = newest, rounds + 1 if newest == seen else 0
         try:
-            for _ in range(_STEPS[isinstance(self._latest, Solution)]):
+            for _ in range(_STEPS[isinstance(solver.verdict, Solution)]):
                 next(self._round) if self._round else None
         except StopIteration as stop:
             self._round, self._latest = None, stop.value
@@ -276,13 +281,16 @@ def _solved(waiting: list[_Waiting], singles: dict[TrackingSegment, Solution | R
 def _placed(segment: TrackingSegment) -> Solution | Refusal:
     if segment.held and segment.solver.verdict:
         return segment.solver.verdict
-    for effort in (AGAIN,) if segment.solver.sure else (THOROUGH, AGAIN):
-        for _ in range(3):
-            segment.tissue.refine()
-        found = finished(segment.solver.round(effort))
+    for _ in range(_SEARCHES):  # a search can miss the best place, and the next starts from a map of a truer size
         if not segment.solver.sure:
-            break
-    return found
+            found = _round(segment, THOROUGH)
+    return _round(segment, AGAIN) if segment.solver.sure else found
+
+
+def _round(segment: TrackingSegment, effort: Effort) -> Solution | Refusal:
+    for _ in range(3):
+        segment.tissue.refine()
+    return finished(segment.solver.round(effort))
 
 
 def _located(waiting: _Waiting, solutions: dict[TrackingSegment, Solution | Refusal]) -> Located | Refusal:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from LungReconLib.core.geometry import Array
-from LungReconLib.core.roles import COLOURS, STAPLES
+from LungReconLib.core.roles import COLOURS
 from LungReconLib.scope.chessboard import Sighting
 
 
@@ -14,5 +14,5 @@ def coverage_picture(sightings: Sequence[Sighting], width: int) -> Array:
     """Every corner, over the dimmed field."""
     picture = cv2.resize(np.max([x.picture for x in sightings], axis=0) // 3, None, fx=2, fy=2)
     for corner in np.vstack([x.corners for x in sightings]) * picture.shape[1] / width:
-        cv2.circle(picture, np.rint(corner).astype(int).tolist(), 2, COLOURS[STAPLES], -1, cv2.LINE_AA)
+        cv2.circle(picture, np.rint(corner).astype(int).tolist(), 2, COLOURS["tumor"], -1, cv2.LINE_AA)
     return picture

@@ -65,9 +65,9 @@ class PairedVideo(StereoVideo):
 
 
 def _changes(frames: Iterator[VideoFrame]) -> Array:
-    """From each frame to the next: of the log brightness in a few large cells, which both eyes see alike."""
+    """From frame to frame: of the log brightness in bands across the picture, which disparity hardly changes."""
     cells = [
-        cv2.resize(x.picture[..., 0].astype(np.float32), (4, 3), interpolation=cv2.INTER_AREA)
+        cv2.resize(x.picture[..., 0].astype(np.float32), (1, 12), interpolation=cv2.INTER_AREA)
         for x in islice(frames, _WATCHED)
     ]
     return np.diff(np.log(np.reshape(cells, (-1, 12)) + 10), axis=0)

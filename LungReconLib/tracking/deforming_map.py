@@ -23,7 +23,7 @@ _PULL_MM, _STEP_MM = 8.0, 0.5  # standard deviations: of the displacement, and o
 _SIDEWAYS = 0.2  # of their variances. A grasper moves all tissue much the same way, which tells one eye the depth
 _MISFIT_MM, _MISFIT = 0.15, 0.04  # of the field: at rest, and as a share of the displacement
 _NEW_DEPTH, _STEREO_DEPTH = 0.3, 0.03  # a new point's error, beside a guess's; a measured depth's, as a share
-_TORN_MM = (8.0, 10.0)  # tissue that lay within the first has parted by the second
+_TORN_MM = (12.0, 5.0)  # tissue that lay within the first has stretched by half, and by the second besides
 
 
 class DeformingMap(TissueMap):

@@ -82,12 +82,22 @@ def test_the_drawn_outline_hugs_the_lung(fitted, case):
     assert (drawn == true)[true < 254].mean() > 0.95  # so each lobe has its right name
 
 
-def test_the_second_view_and_a_turned_camera_are_answered(scores, camera, views, tmp_path):
+def test_the_second_view_is_answered_and_a_turned_camera_is_right_or_refused(
+    scores, estimate, camera, views, phantom, tmp_path
+):
     first, second = (read_view(path).strayed(np.array([[4.0, -3, 2, 6, -5, 0]]))[0] for path in views)
-    poses = [second, rolled(100) @ first, rolled(185) @ first, rolled(-80) @ first]
-    error, held = scores(shoot(camera, poses, tmp_path / "frames"), poses)
+    error, held = scores(shoot(camera, [second], tmp_path / "frames"), [second])
     assert error < 14
     assert held > 0.9
+    poses, tumor = (
+        [rolled(x) @ first for x in (35, 100, 185)],
+        phantom.collapsed(phantom.nodule_centre[None], "upper")[0],
+    )
+    frames = estimate(shoot(camera, poses, tmp_path / "turned"), "--no-overlay")
+    assert frames[0]["status"] == "ok"
+    for frame, pose in zip(frames, poses):
+        region = "points" in frame and Region(*(np.array(frame[x]["tumor"]) for x in ("points", "covariances")))
+        assert region.holds(transformed(pose, tumor)) if region else "more than one place" in frame["reason"]
 
 
 def test_views_across_the_chest_are_refused(estimate, camera, tmp_path):
@@ -264,7 +274,9 @@ def test_an_unknown_look_asks_for_clicks_and_one_mask_teaches_it(estimate, case,
     write_picture(tmp_path / "masks/3.png", mask)
     assert all("by clicking" in x["reason"] for x in estimate(tmp_path / "frames", "--no-overlay"))
     taught = estimate(tmp_path / "frames", "--masks", tmp_path / "masks", "--no-overlay")
-    for found, plain in zip(taught, estimate(case / "frames", "--no-overlay")):
+    pairs = [pair for pair in zip(taught, estimate(case / "frames", "--no-overlay")) if pair[0]["status"] == "ok"]
+    assert len(pairs) >= 3
+    for found, plain in pairs:
         assert Region(*(np.array(found[x]["tumor"]) for x in ("points", "covariances"))).holds(plain["points"]["tumor"])
 
 

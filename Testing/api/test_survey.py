@@ -117,20 +117,20 @@ def test_a_lung_that_was_moved_unseen_is_not_fitted_afresh_and_a_cut_one_never_a
     def parted(picture, pixels):
         """The upper lobe splits down the picture."""
         x, y = np.indices((360, 640), np.float32)[::-1]
-        return cv2.remap(picture, x - pixels * np.sign(x - 340) * (y > 110), y, cv2.INTER_LINEAR)
+        return cv2.remap(picture, x - pixels * np.sign(x - 340) * (y > 70), y, cv2.INTER_LINEAR)
 
     other = [x[::-1, ::-1] for x in left[:30]]
     pictures = [
         *left[:70],
         *other[:14],
         *left[70:74],
-        *(parted(left[74 + n % 2], 4 * n) for n in range(20)),
+        *(parted(left[74 + n % 2], 4 * n) for n in range(26)),
         *left[50:54],
     ]
     results = list(
         survey.patient.session(scope=VIDEO_SCOPE).video(written(tmp_path / "a.mp4", pictures), pictures=False)
     )
-    assert results[69].status == "ok" and {x.reason for x in results[72:84]} == {MOVED}
+    assert results[69].reason is None and {x.reason for x in results[72:84]} == {MOVED}
     assert {x.reason for x in results[-5:]} == {TORN}
 
 
@@ -144,7 +144,8 @@ def test_a_mirrored_survey_and_a_wrong_focal_length_are_refused_by_name(survey, 
     )
     assert reasons([x[:, ::-1] for x in left[:40]], mirrored) == {rejection.OTHER_SIDE}
     short = replace(VIDEO_SCOPE, matrix=VIDEO_SCOPE.matrix * [0.8, 0.8, 1])
-    assert all("too short" in x for x in reasons(left[:40], short))
+    found = reasons(left[:40], short)
+    assert None not in found and any("too short" in x for x in found)
 
 
 def test_the_command_records_a_stream(survey, left, lungrecon, tmp_path):

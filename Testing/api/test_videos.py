@@ -55,11 +55,11 @@ def test_a_sweep_gives_one_lung_and_a_surer_tumor_than_a_still(estimate, sweep, 
     assert np.trace(regions[0].covariance) < 0.8 * np.trace(still["covariances"]["tumor"])
 
 
-def test_live_uses_no_later_frame_and_grows_surer(estimate, sweep, tumors, tmp_path):
+def test_live_uses_no_later_frame_and_checks_the_patient(estimate, sweep, tumors, tmp_path):
     frames = estimate(sweep[0], "--live", "--no-overlay")
     assert [x["status"] for x in frames] == ["ok"] * len(tumors)
     assert np.linalg.norm(frames[-1]["points"]["tumor"] - tumors[-1]) < 8
-    assert np.trace(frames[-1]["covariances"]["tumor"]) < np.trace(frames[0]["covariances"]["tumor"])
+    assert frames[-1]["patient_checked"] and not frames[0]["patient_checked"]
     assert estimate(sweep[0], "--live", "--resection", 25, "--no-overlay")[:25] == frames[:25]
 
 
@@ -90,12 +90,13 @@ def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pic
     shaft = cv2.line(np.zeros((360, 640), np.uint8), (640, 330), (400, 250), 1, 30) > 0
     steel = (60 + 6 * cv2.distanceTransform(shaft.view(np.uint8), cv2.DIST_L2, 3))[..., None].astype(np.uint8)
     video = write(
-        tmp_path / "a.mp4", [np.where(shaft[..., None], steel, x) if n >= 8 else x for n, x in enumerate(pictures[:22])]
+        tmp_path / "a.mp4",
+        [np.where(shaft[..., None], steel, x) if n >= 22 else x for n, x in enumerate(pictures[:36])],
     )
-    frames = estimate(video, "--pin", 3, "--resection", 14, "--region-limit", 50)
-    assert all("resection" in x["reason"] for x in frames[14:]) and "pin" not in frames[2]
+    frames = estimate(video, "--pin", 17, "--resection", 28, "--region-limit", 50, "--show", "anatomy")
+    assert all("resection" in x["reason"] for x in frames[28:]) and "pin" not in frames[16]
     # The pinned tissue is one point in space, so its lines of sight meet, within the doubt at which it is hidden.
-    scope, poses, pins = SCOPE.resized(640, 360), sweep[1][3:22], np.array([x["pin"] for x in frames[3:]])
+    scope, poses, pins = SCOPE.resized(640, 360), sweep[1][17:36], np.array([x["pin"] for x in frames[17:]])
     rays = cv2.undistortPoints(pins[:, None], scope.matrix, scope.distortion)[:, 0]
     point = cv2.triangulatePoints(poses[0, :3], poses[-1, :3], rays[0], rays[-1])[:, 0]
     point = point[:3] / point[3]
@@ -104,7 +105,7 @@ def test_a_pin_outlasts_the_resection_and_instruments_are_in_front(estimate, pic
     drawn, plain = Video(tmp_path / "out/overlay.mp4"), Video(video)
     assert drawn.seconds == pytest.approx(plain.seconds)
     inner = (cv2.erode(shaft.view(np.uint8), np.ones((15, 15))) > 0) & (np.arange(640) < 540)
-    before, during, after = (cv2.absdiff(drawn.frame(n), plain.frame(n))[inner].mean() for n in (5, 11, 20))
+    before, during, after = (cv2.absdiff(drawn.frame(n), plain.frame(n))[inner].mean() for n in (19, 25, 34))
     assert before > 3 * max(during, after)
 
 

@@ -153,7 +153,8 @@ def test_intervals_count_patients_and_agree_with_scipy():
 def test_a_study_widens_regions_that_were_too_narrow_and_the_overlay_says_so(fitted, case, tmp_path):
     misses = np.random.default_rng(0).chisquare(2, (60, 200))
     assert recalibration(misses / 9).scale == 1 and recalibration(misses[:4]) is None
-    assert 4 < (found := recalibration(4 * misses)).scale < 5.2
+    found = recalibration(4 * misses)
+    assert 4 < found.scale < 5.2
     (tmp_path / "a.regions.json").write_text(json.dumps(vars(found)))
     plain, wider = (
         load_patient(fitted).session(regions=x).estimate(case / "frames/003.jpg")

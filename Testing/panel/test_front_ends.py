@@ -37,5 +37,6 @@ def test_a_zoom_a_changed_field_and_an_instrument_come_out_alike(reopened, lungr
     mask[150:230, 200:300] = 254
     write_picture(tmp_path / "mask.png", mask)
     assert reopened.estimate(files[0], tmp_path / "mask.png")["status"] == "ok"
+    reopened.set_preset("anatomy")
     changed = (np.array(Image.open(reopened.export(tmp_path) / "overlay.png")) != frame).any(axis=2)
-    assert not changed[156:224, 206:294].any() and changed[60:150, 206:294].any()
+    assert not changed[190:224, 206:294].any() and changed[236:250, 206:294].mean() > 0.9

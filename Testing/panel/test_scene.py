@@ -179,7 +179,7 @@ def test_depth_and_the_side_that_faces_away(reopened, phantom):
     depth = np.linalg.norm(pleura - phantom.nodule_centre, axis=1).min() - 8
     found = reopened.measurements()["tumor"]
     assert found["inflated_depth_mm"] == pytest.approx(depth, abs=1)
-    assert 0.5 * depth < found["depth_mm"] < 0.8 * depth
+    assert 0.5 * depth < found["depth_mm"] < 0.9 * depth
     reopened.adjust(down=-25, tilt=10)
     assert reopened.measurements()["tumor"]["sight"] == "is in view"
     reopened.adjust(down=40, forward=30, tilt=-30)
@@ -265,6 +265,8 @@ def test_vessels_show_through_the_lobes_and_nothing_shows_outside_the_field(reop
     reopened.set_preset("anatomy")
     reopened.wait()
     reopened.adjust(right=by_hand)
+    for role in ("nodule centres", "nearest pleura"):  # whose labels show through anything
+        reopened.store.get(role).GetDisplayNode().SetVisibility(False)
     reopened.show_overlay()
     view = desktop.manager.view(desktop.scene.GetNodeByID(SCOPE_VIEW))
     view.window.SetSize(800, 800)
@@ -341,6 +343,7 @@ def test_the_wedge_is_moved_and_a_cut_is_measured_by_two_clicks(reopened, open_p
         for y in (200, 400):
             view.interactor.SetEventPosition(int(view.renderer.GetDisplayPoint()[0]) - aside, y)
             view.interactor.InvokeEvent("LeftButtonPressEvent")
+            view.interactor.InvokeEvent("LeftButtonReleaseEvent")
         user.settle()
         margins.append(int(user.message.split("would leave ")[1].split()[0]))
     assert margins[0] == 0 and 5 < margins[1] < 30

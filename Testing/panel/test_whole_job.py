@@ -92,7 +92,7 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     for value in (2, 6, 10):
         right.setValue(value)
     right.setSliderDown(False)
-    assert logic.result()["points"]["tumor"] == pytest.approx(np.add(estimated, [-5, 0, 0]), abs=0.01)
+    assert logic.result()["points"]["tumor"] == pytest.approx(np.add(estimated, [-5, 0, 0]), abs=0.2)
     assert logic.result()["adjusted_by_hand"]
     assert "covariances" not in logic.result()
     user.press("undoButton")

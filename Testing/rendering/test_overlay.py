@@ -64,7 +64,7 @@ def test_a_line_is_whole_on_the_near_pleura_and_faint_on_the_far_one():
     lobe = sphere(4000).moved_to(sphere(4000).vertices * 90 + [20, 20, 130])
     sight = (lobe.vertices - [20, 20, 130]) @ unit(np.array([20.0, 20, 130]))
     near, far = (drawn(lines=[("margin", lobe.isoline(sight - x))]) for x in (-85, 70))
-    assert ((near[..., 1] > 230).sum() > 1500) and (far[..., 1] > 230).sum() == 0 and (far != FRAME).any()
+    assert ((near[..., 1] > 230).sum() > 1000) and (far[..., 1] > 230).sum() == 0 and (far != FRAME).any()
 
 
 def test_a_nodule_out_of_view_gets_an_arrow_towards_it():

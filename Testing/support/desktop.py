@@ -128,7 +128,7 @@ class Desktop:
         for slot in self.slots.get(signal, []):
             slot()
 
-    def run_until(self, condition, seconds=180):
+    def run_until(self, condition, seconds=120):
         deadline = time.monotonic() + seconds
         while not condition():
             assert time.monotonic() < deadline, "the module hangs"

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import av
@@ -23,11 +23,19 @@ class Sender:
             with suppress(av.FFmpegError, OSError):
                 self._send(self.pictures)
 
+    @contextmanager
+    def _connection(self):
+        if self.address.startswith("udp"):
+            yield self.address
+            return
+        with socket.create_server(("127.0.0.1", int(self.address.rpartition(":")[2]))) as server:
+            server.settimeout(0.5)
+            with server.accept()[0] as connection, connection.makefile("wb", 0) as file:
+                yield file
+
     def _send(self, pictures):
-        address = self.address + "?listen=1&listen_timeout=500" * self.address.startswith("tcp")
-        with av.open(
-            address, "w", "mpegts", container_options={"flush_packets": "1", "omit_video_pes_length": "0"}
-        ) as out:
+        options = {"flush_packets": "1", "omit_video_pes_length": "0"}
+        with self._connection() as address, av.open(address, "w", "mpegts", container_options=options) as out:
             stream = out.add_stream(
                 "libx264", self.rate, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"}
             )

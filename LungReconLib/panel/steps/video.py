@@ -121,8 +121,9 @@ def close_video(session: Session) -> None:
         _hide(session, _TOO_OLD)
     session.stream.close()
     if source and (source.device or source.recording):
-        session.jobs.add(Job("Closing the feed", ask(remote.videos.close), automatic=True, quiet=True))
+        session.jobs.add(Job("Closing the feed", ask(remote.videos.close), automatic=True))
     session.changed()
+    session.keep_up()  # which also sees a frame through that is still being worked on
 
 
 def freeze(session: Session) -> Node:
