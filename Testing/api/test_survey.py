@@ -13,8 +13,8 @@ from LungReconLib.api.pinning import Pins
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.uncertainty import Region
 from LungReconLib.estimation import rejection
-from LungReconLib.estimation.tracking_segment import MOVED, TORN
-from LungReconLib.estimation.video_estimator import FROZEN
+from LungReconLib.estimation.tracking_segment import MOVED, TORN, InputFrame
+from LungReconLib.estimation.video_estimator import FROZEN, sweep
 from LungReconLib.scope.video import Video, video_writer
 from LungReconLib.simulation.phantom_files import SURVEY_FRAMES, VIDEO_SCOPE
 
@@ -33,12 +33,13 @@ def left(survey):
 
 @pytest.fixture(scope="module")
 def operation(survey, left):
-    """Live: the survey, the grasp, smoke while the lung is held, its release, and a frozen picture."""
+    """Live: the survey, the grasp, smoke and other tissue while the lung is held, its release, and a frozen picture."""
     smoke = np.where(left[0].any(axis=2, keepdims=True), 0.06 * left[0] + 160, 0).astype(np.uint8)
     parts = {
         "survey": range(SURVEY_FRAMES),
         "grasp": range(SURVEY_FRAMES, 80),
-        "smoke": [None] * 4,
+        "smoke": [None] * 2,
+        "elsewhere": range(-1, -9, -1),
         "held": [79, 78, 77, 76, 77, 78, 77, 76],
         "release": [*range(75, 48, -2), *range(48, 36, -1)],
         "frozen": [36] * 8,
@@ -46,7 +47,10 @@ def operation(survey, left):
     session, results, count = survey.patient.session(scope=VIDEO_SCOPE), {}, 0
     for part, frames in parts.items():
         for n in frames:
-            result, count = session.follow(smoke if n is None else left[n], count / 12.5), count + 1
+            result, count = (
+                session.follow(smoke if n is None else left[n] if n >= 0 else left[-n][::-1, ::-1], count / 12.5),
+                count + 1,
+            )
             results.setdefault(part, []).append((n, result))
         if part == "survey":
             session.pin()
@@ -83,6 +87,7 @@ def test_the_nodule_goes_along_with_the_grasped_lung_and_its_region_grows(survey
 
 def test_a_held_lung_that_is_lost_returns_as_held_and_is_rigid_again_once_let_go(survey, operation):
     assert all(x.status == "refused" for _, x in operation["smoke"])
+    assert {x.reason for _, x in operation["elsewhere"][3:]} == {MOVED}, "it was not fitted afresh"
     returned = [(n, x) for n, x in operation["held"] if x.status == "ok"]
     assert returned and all(x.outcome.handling.most_mm > 4 for _, x in returned) and hold(survey, returned)
     n, released = operation["release"][-1]
@@ -113,25 +118,16 @@ def test_a_cuts_margin_is_that_of_the_true_nodule(survey, operation, phantom):
         assert cut.least_mm < cut.mm < cut.most_mm and cut.mm > cut.collapsed_mm
 
 
-def test_a_lung_that_was_moved_unseen_is_not_fitted_afresh_and_a_cut_one_never_again(survey, left, tmp_path):
+def test_a_lung_that_is_cut_never_gets_an_overlay_again(survey, left):
     def parted(picture, pixels):
         """The upper lobe splits down the picture."""
         x, y = np.indices((360, 640), np.float32)[::-1]
         return cv2.remap(picture, x - pixels * np.sign(x - 340) * (y > 70), y, cv2.INTER_LINEAR)
 
-    other = [x[::-1, ::-1] for x in left[:30]]
-    pictures = [
-        *left[:70],
-        *other[:14],
-        *left[70:74],
-        *(parted(left[74 + n % 2], 4 * n) for n in range(26)),
-        *left[50:54],
-    ]
-    results = list(
-        survey.patient.session(scope=VIDEO_SCOPE).video(written(tmp_path / "a.mp4", pictures), pictures=False)
-    )
-    assert results[69].reason is None and {x.reason for x in results[72:84]} == {MOVED}
-    assert {x.reason for x in results[-5:]} == {TORN}
+    pictures = [*left[:72], *(parted(left[72 + n % 2], 4 * n) for n in range(16)), *left[50:54]]
+    frames = (InputFrame(n, n / 12.5, x) for n, x in enumerate(pictures))
+    results = [x.result for x in sweep(survey.patient.estimator, VIDEO_SCOPE, frames)]
+    assert results[71].handling and {x.reason for x in results[-5:]} == {TORN}
 
 
 def test_a_mirrored_survey_and_a_wrong_focal_length_are_refused_by_name(survey, left, tmp_path):

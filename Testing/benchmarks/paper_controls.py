@@ -27,7 +27,7 @@ def controls(case, work):
     viewer = patient.session(case / "points.mrk.json").viewer
     for label, omega in (("no collapse, planned view", 0.0), ("mean collapse, planned view", 1.0)):
         blind = Estimate(np.array([omega]), patient.estimator.sampling.view.world_to_camera())
-        yield label, [[viewer.record(name, blind) for name in names]]
+        yield label, [[viewer.record(name, blind, {}) for name in names]]
 
     canny = work / f"{case.name}-canny"
     run(*LUNGRECON, *training_words(case.name, work / f"model-{truth['side']}"), "--translation", "canny", "-o", canny)

@@ -83,7 +83,7 @@ def errors(case, row, work):
         marks = landmarks_in(truth, name, scope, mask, rng) if row == "landmarks" else []
         given = roughened(mask, rng) if row == "rough masks" else mask if row.endswith("masks") else None
         lens = scope_for(frame, degrees if row == "field of view" else scope)
-        records.append(viewer.record(name, estimator.estimate(frame, given, lens, marks)))
+        records.append(viewer.record(name, estimator.estimate(frame, given, lens, marks), {}))
     return score.errors(truth, "theatre", {"frames": records})
 
 

@@ -1,4 +1,4 @@
-"""Video over ten minutes, and on real footage: python Testing/benchmarks/video.py WORK [length | footage]
+"""Video over ten minutes, and on real footage: python Testing/benchmarks/video.py WORK [length | footage | held]
 
 WORK is where run.py has left the trained patients.
 """
@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import cv2
@@ -17,7 +18,7 @@ from PIL import Image
 
 from LungReconLib.api.annotations import Annotations
 from LungReconLib.api.patient import load_patient
-from LungReconLib.api.pinning import TissuePin
+from LungReconLib.api.pinning import Pins
 from LungReconLib.core.geometry import transformed
 from LungReconLib.core.roles import Click, is_lung
 from LungReconLib.scope.footage import Footage
@@ -119,9 +120,11 @@ def footage(_, folder):
     )
     sheet = {n: there_and_back[n].copy() for n in (0, 125, last, 2 * last)}
     for pixel in np.array([(800, 250), (430, 520), (620, 330), (950, 400), (850, 620)], float):
-        marking, hidden = TissuePin(frames[0], pixel, ""), 0
+        pins, hidden = Pins(), 0
+        pins.add_at(frames[0], pixel)
         for n, frame in enumerate(there_and_back):
-            marking.follow(frame) if n else None
+            pins.follow(frame) if n else None
+            (marking,) = pins.states()
             hidden += marking.pixel is None
             if n in sheet and marking.pixel is not None:
                 cv2.circle(sheet[n], np.rint(marking.pixel).astype(int).tolist(), 12, (0, 255, 0), 3)
@@ -134,7 +137,40 @@ def footage(_, folder):
     )
 
 
+def held(_, folder):
+    """The tracker of a held lung, on the real liver clip and back again. With no CT, all tissue counts as one lobe."""
+    from LungReconLib.perception.texture import Texture
+    from LungReconLib.scope.undistorter import Undistorter
+    from LungReconLib.tracking.deforming_map import DeformingMap
+    from LungReconLib.tracking.tissue_map import Ground, TissueMap
+
+    frames = [x.picture for x in Video(SHARED / "real-files/liver-clip/endo.mp4").frames(longest=960)]
+    lens, sheet, counts, start = Undistorter(frames[0], 70.0), [], [], time.perf_counter()
+    for n, frame in enumerate([*frames, *frames[-2::-1]]):
+        texture = Texture.of(picture := lens.tracked(frame), lens.tracked_field)
+        tissue = cv2.erode(texture.own, np.ones((17, 17), np.uint8)) > 0
+        ground = Ground(tissue, tissue & False, np.zeros(tissue.shape, np.float32))
+        if n == 0:
+            (rigid := TissueMap(lens.pinhole, texture, np.array([0, -0.8, -0.6]))).add_keyframe(0, ground, {})
+            deforming = DeformingMap(rigid, np.eye(4), np.array([0, 0, 200.0]), lambda x: np.ones((len(x), 1)))
+        else:
+            counts.append(deforming.follow(texture).lung_points)
+            deforming.add_points(n, ground) if n % 12 == 0 else None
+        if n % 83 == 0:
+            for point in deforming.now.rays * lens.pinhole.matrix[0, 0] + lens.pinhole.matrix[:2, 2]:
+                cv2.circle(picture, np.rint(point).astype(int).tolist(), 3, (0, 255, 0), -1)
+            sheet.append(picture)
+    first = np.intersect1d(deforming.now.points[deforming.births[deforming.now.points] == 0], rigid.now.points)
+    seen = deforming.now.in_camera(deforming.positions[first], deforming.on_wall[first])
+    drift = np.linalg.norm(seen - rigid.positions[first], axis=1) / rigid.positions[first, 2]
+    print(f"{len(counts) / (time.perf_counter() - start):.0f} frames a second, with at least {min(counts)} points;")
+    print(
+        f"{len(first)} of the first {len(rigid.now.points)} return, a median of {np.median(drift):.1%} of their depth off"
+    )
+    Image.fromarray(np.vstack([np.hstack(sheet[:3]), np.hstack(sheet[3:6])])).save(Path(sys.argv[1]) / "held.png")
+
+
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("length", "footage"):
+    for part in sys.argv[2:] or ("length", "footage", "held"):
         with tempfile.TemporaryDirectory() as temporary:
             globals()[part](Path(sys.argv[1]) / f"default/{CASE}-wide", Path(temporary))
