@@ -59,7 +59,7 @@ class Result:
     packing: Packing | None = field(default=None, repr=False)  # if both came in one picture
     pins: Sequence[PinState] = ()
     seconds: float | None = None  # when a live frame was taken
-    like: "Result | None" = field(default=None, repr=False)  # a frame just before, whose instruments stand for its own
+    like: "Result | None" = field(default=None, repr=False)  # a frame just before: what was seen there holds
 
     @property
     def status(self) -> str:
@@ -141,7 +141,7 @@ class Result:
         """Of a refused frame: what was taken for lung, and what was in doubt."""
         if self.frame is None or isinstance(self.outcome, Estimate):
             return None
-        return seen_in(self.frame, self.mask, self.scope, self.predictor)
+        return self.like.seen if self.like else seen_in(self.frame, self.mask, self.scope, self.predictor)
 
     @cached_property
     def right_eye(self) -> "Result | None":

@@ -44,7 +44,7 @@ from LungReconLib.storage.patient import Estimator
 log = logging.getLogger(__name__)
 
 DAMAGED = "the frame is damaged, or has another shape than the video's first"
-_LOOK_EVERY = 3  # frames, for instruments: that takes the network as long as tracking takes
+_LOOK_EVERY = 4  # frames, for instruments or a refusal's outline: the network takes as long as tracking does
 _MOST_ZOOM, _PIN_TRIALS = 1.04, 60
 _ZOOMED = (
     "The scope was zoomed between these pictures, and the calibration does not say which zoom it is for. Trust only "
@@ -352,7 +352,7 @@ class Session:
         predictor = replace(self._tracker.predictor, mirroring=False)
         name, key = frame_name(tracked.index), self._looked_at
         result = Result(name, self._calibrated(outcome), frame, scope, self.viewer, predictor, mask, right, packing)
-        if frame is not None and result.status == "ok":
+        if frame is not None and scope:
             if key and 0 < tracked.index - int(key.name) < _LOOK_EVERY and mask is None and _alike(key, result):
                 result.like = key
             else:
@@ -366,4 +366,4 @@ class Session:
 
 
 def _alike(first: Result, second: Result) -> bool:
-    return all(np.shape(x) == np.shape(y) for x, y in ((first.frame, second.frame), (first.right, second.right)))  # type: ignore[arg-type]
+    return len({(x.status, *(y.shape for y in (x.frame, x.right) if y is not None)) for x in (first, second)}) == 1

@@ -50,7 +50,7 @@ class Worker:
 
     def ask(self, step: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
         self._requests += 1
-        name = f"{self._requests}.npz"
+        name = f"{self._requests}.message"
         write_message(self.folder / name, [step, arguments, keywords])
         assert self.process.stdin
         with contextlib.suppress(OSError):  # if it has died, `replies` says so

@@ -1,4 +1,4 @@
-"""How a message crosses between Slicer and a worker: as JSON with arrays and the dataclasses of core, in one npz."""
+"""How a message crosses between Slicer and a worker: as JSON with arrays and the dataclasses of core, in one file."""
 
 import json
 import pkgutil
@@ -18,7 +18,7 @@ def write_message(path: Path, content: Any) -> None:
     def encoded(value: Any) -> Any:
         if isinstance(value, np.ndarray):
             arrays.append(value)
-            return {_KIND: "array", "name": f"arr_{len(arrays)}"}
+            return {_KIND: "array"}
         if isinstance(value, Path):
             return {_KIND: "path", "name": str(value.absolute())}
         if isinstance(value, np.generic):
@@ -26,19 +26,21 @@ def write_message(path: Path, content: Any) -> None:
         return {_KIND: f"{type(value).__module__.removeprefix(_CORE)}:{type(value).__name__}", **vars(value)}
 
     text = json.dumps(content, default=encoded)
-    np.savez(path, np.frombuffer(text.encode(), np.uint8), *arrays)
+    with path.open("wb") as file:  # one .npy after another: an npz's checksums take longer than a video's frame
+        for array in (np.frombuffer(text.encode(), np.uint8), *arrays):
+            np.save(file, array, allow_pickle=False)
 
 
 def take_message(path: Path) -> Any:
     """Reads the message and removes its file."""
-    with np.load(path, allow_pickle=False) as arrays:
+    with path.open("rb") as file:
 
         def decoded(value: dict[str, Any]) -> Any:
             kind = value.pop(_KIND, None)
             if kind in ("array", "path"):
-                return arrays[value["name"]] if kind == "array" else Path(value["name"])
+                return np.load(file) if kind == "array" else Path(value["name"])
             return pkgutil.resolve_name(_CORE + kind)(**value) if kind else value
 
-        content = json.loads(arrays["arr_0"].tobytes(), object_hook=decoded)
+        content = json.loads(np.load(file).tobytes(), object_hook=decoded)
     path.unlink()
     return content

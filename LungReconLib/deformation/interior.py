@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -67,10 +68,14 @@ class Collapse:
             even = averaging @ even
         return even
 
+    @cached_property
+    def _inflated_ml(self) -> float:
+        return self.surfaces.mesh.volume_ml()
+
     def remaining_volume(self, coefficients: Array) -> float:
         """As a share of the inflated lung's."""
         mesh = self.surfaces.mesh
-        return mesh.moved_to(displaced(mesh.vertices, self.modes, coefficients)).volume_ml() / mesh.volume_ml()
+        return mesh.moved_to(displaced(mesh.vertices, self.modes, coefficients)).volume_ml() / self._inflated_ml
 
     def least_volume_ratio(self, coefficients: Array) -> float:
         """The smallest Jacobian determinant in the lung, for any row of coefficients. At 0 the lung folds."""

@@ -40,10 +40,10 @@ def picture_fault(colour: Array, field: Array, config: RejectionConfig) -> str |
     """From its colours alone. The light is at the lens, so any view of a cavity has near and far in it."""
     colour, field = (cv2.resize(x.view(np.uint8), _GLANCE, interpolation=cv2.INTER_NEAREST) for x in (colour, field))
     inner = cv2.erode(field, np.ones((9, 9))) > 0
-    colours = cv2.GaussianBlur(colour, (0, 0), 1.5)[inner]
-    if not len(colours) or np.percentile(colours.max(axis=1), 90) < 25:
+    colours = np.array([x[inner] for x in cv2.split(cv2.GaussianBlur(colour, (0, 0), 1.5))], np.float32)
+    if not colours.size or np.percentile(colours.max(axis=0), 90) < 25:
         return DARK
-    mean, contrast = colours.mean(axis=0), np.log(colours + 8.0).std(axis=0).max()
+    mean, contrast = colours.mean(axis=1), np.log(colours + 8).std(axis=1).max()
     if contrast >= config.least_contrast:
         return None
     if np.ptp(mean) < 0.3 * mean.max():

@@ -34,10 +34,8 @@ from LungReconLib.tracking.bundle import Sightings
 
 FROZEN = "the picture is frozen: check the camera and its cable"
 _RETRY, _SEEK, _REFIT, _PROBATION, _FIELD_CHECK = 3, 10, 25, 5, 12  # in frames
-_STEPS, _EASING = (
-    (8, 2),
-    0.25,
-)  # for each live frame: of the solver, until it has an answer and then; and towards its solution
+_STEPS = 8, 2, 1  # of the solver, for each live frame: until it has an answer, while it searches again, and after
+_EASING = 0.25  # towards its solution, for each live frame
 _SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
 _SEARCHES = 2
 _SWEEP_FRAMES, _SWEEP_MAPS = 600, 6  # that are solved together, so that memory does not grow with the video
@@ -163,7 +161,7 @@ class LiveEstimator:
         estimator = replace(estimator, predictor=replace(estimator.predictor, mirroring=False))
         self._segments = _Segments(estimator, optics, _verdict)
         self._segment: TrackingSegment | None = None
-        self._first, self._since = True, 0
+        self._first, self._since, self._steps = True, 0, 0
         self._restart()
 
     def _restart(self) -> None:
@@ -219,8 +217,9 @@ class LiveEstimator:
         if self._round is None and (newest != seen or rounds < 2):
             self._round = solver.round(LIVE if solver.search_is_due else LIVE_AGAIN)
             self._solved_for = newest, rounds + 1 if newest == seen else 0
+            self._steps = _STEPS[0 if not isinstance(solver.verdict, Solution) else 1 if solver.search_is_due else 2]
         try:
-            for _ in range(_STEPS[isinstance(solver.verdict, Solution)]):
+            for _ in range(self._steps):
                 next(self._round) if self._round else None
         except StopIteration as stop:
             self._round, self._latest = None, stop.value

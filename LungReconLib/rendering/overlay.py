@@ -20,6 +20,7 @@ from LungReconLib.scope.lens import LensKey, distorted, lens_key, lens_of, pinho
 
 _DRAWN_WIDTH, _LOBES_WIDTH = 1080, 480  # whatever the frame's size, so that lines are equally bold
 _MOST_LABELS, _NEAREST_MM, _ON_SURFACE_MM = 12, 2.0, 2.5
+_TILE = 16
 _WIDTHS = {STAPLES: 4, BORDER: 1}
 _CROSS = 9 * np.array([[[-1.0, -1], [1, 1]], [[-1, 1], [1, -1]]])
 
@@ -32,6 +33,12 @@ class Overlay:
         self.pinhole = undistorted_scope(scope.resized(_DRAWN_WIDTH, round(_DRAWN_WIDTH * scope.height / scope.width)))
         self._coarse = self.pinhole.resized(_LOBES_WIDTH, _LOBES_WIDTH * self.pinhole.height // self.pinhole.width)
         self._pixels = pinhole_pixels(scope, self.pinhole)
+        low, high = (
+            bound(self._pixels, np.ones((_TILE, _TILE), np.uint8), anchor=(0, 0))[::_TILE, ::_TILE]
+            for bound in (cv2.erode, cv2.dilate)
+        )
+        # The part of the paint that each tile of the frame can show.
+        self._boxes = np.dstack([low - 2, high + 3]).clip(0, [self.pinhole.width, self.pinhole.height] * 2).astype(int)
 
     def drawn(self, frame: Array, graphics: Graphics, pose: Array, clear: Array, captions: Sequence[str]) -> Array:
         """`clear` is from 0 to 255 and smaller: the field, without instruments. Without captions there is no legend."""
@@ -47,13 +54,19 @@ class Overlay:
             if len(pixel := self._projected(transformed(pose, point[None]))):
                 stroke(paint, np.array([[pixel[0], pixel[0]]]), (255, 255, 255), 8)
                 labels += [(name, pixel[0] + [10, 0])] * bool(name and len(graphics.points) <= _MOST_LABELS)
-        picture = frame.copy()
-        _composite(picture, cv2.blur(paint, (2, 2), anchor=(0, 0)), self._pixels, cv2.resize(clear, frame.shape[1::-1]))
+        picture = self._laid(cv2.blur(paint, (2, 2), anchor=(0, 0)), frame, clear)
         for text, pixel in labels:
             if (at := self._in_frame(pixel)) is not None:
                 write_label(picture, text, at, size=max(len(picture) // 34, 9), within=True)
         if captions:
             write_captions(picture, captions, legend_of(_roles(graphics)))
+        return picture
+
+    def _laid(self, paint: Array, frame: Array, clear: Array) -> Array:
+        """Most of the paint is empty, so only the tiles that show some are visited."""
+        sums, (left, top, right, bottom) = cv2.integral(cv2.extractChannel(paint, 3)), self._boxes.transpose(2, 0, 1)
+        tiles = np.argwhere(sums[bottom, right] - sums[bottom, left] != sums[top, right] - sums[top, left])
+        _composite(picture := frame.copy(), paint, self._pixels, cv2.resize(clear, frame.shape[1::-1]), _TILE * tiles)
         return picture
 
     def _lobes(self, paint: Array, graphics: Graphics, pose: Array) -> Array:
@@ -109,7 +122,8 @@ class Overlay:
 
     def _shows(self, hull: Array, clear: Array) -> bool:
         scale, pixels = len(clear) / self.scope.height, [*hull[::4], hull.mean(axis=0)] if len(hull) else []
-        rim = cv2.convexHull(cv2.findNonZero(clear)) if clear.any() else None
+        parts = cv2.findContours(clear, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        rim = cv2.convexHull(np.vstack(parts)) if parts else None
         places = filter(None, map(self._in_frame, reversed(pixels)))
         return rim is not None and any(cv2.pointPolygonTest(rim, (scale * x, scale * y), False) > 0 for x, y in places)
 
@@ -137,11 +151,12 @@ def _roles(graphics: Graphics) -> list[str]:
 
 
 @kernel(nogil=True, fastmath=True)
-def _composite(picture: Array, paint: Array, pixels: Array, clear: Array) -> None:
-    """Bends the paint through the lens, and lays it on. Most of it is empty, and costs only a look."""
+def _composite(picture: Array, paint: Array, pixels: Array, clear: Array, tiles: Array) -> None:
+    """Bends the paint through the lens, and lays it on the tiles that have these corners."""
     height, width = paint.shape[:2]
-    for y in range(picture.shape[0]):
-        for x in range(picture.shape[1]):
+    for row in range(len(tiles) * _TILE):
+        y, left = tiles[row // _TILE, 0] + row % _TILE, tiles[row // _TILE, 1]
+        for x in range(left, min(left + _TILE, picture.shape[1]) if y < len(picture) else left):
             u, v = pixels[y, x, 0] - np.float32(0.5), pixels[y, x, 1] - np.float32(0.5)  # the blur has moved it
             if not (clear[y, x] and 0 <= u < width - 1 and 0 <= v < height - 1):
                 continue

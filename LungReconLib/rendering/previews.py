@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from textwrap import wrap
 
 import cv2
@@ -24,7 +25,7 @@ _COLOURS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Segmentation:
     """Each map covers the whole frame, at any size. All but the mask run from 0 to 255, and may be unknown."""
 
@@ -37,16 +38,24 @@ class Segmentation:
 
 def tinted(frame: Array, segmentation: Segmentation) -> tuple[Array, dict[str, tuple[int, int, int]]]:
     """Also returns the legend of what it shows. Doubt is hatched, so that the tissue stays in sight."""
-    size, picture, legend = frame.shape[1::-1], frame.copy(), {}
+    colour, kept, legend = _tint(segmentation, *frame.shape[1::-1])
+    return cv2.add(cv2.multiply(frame, kept, scale=1 / 255), colour), legend
+
+
+@lru_cache(2)  # several frames of a video share a segmentation
+def _tint(segmentation: Segmentation, across: int, down: int) -> tuple[Array, Array, dict[str, tuple[int, int, int]]]:
+    """The colour that is added, how much of the frame is kept, and the legend."""
+    size = tuple(max(round(x * min(_PREVIEW_SIZE / max(across, down), 1)), 1) for x in (across, down))
+    picture, legend = np.zeros((*size[::-1], 4), np.uint8), {}
     width = max(round(max(size) / 480), 1)
 
     def over(values: Array | None) -> Array:
-        return np.zeros(frame.shape[:2], bool) if values is None else cv2.resize(values, size) > 127
+        return np.zeros(size[::-1], bool) if values is None else cv2.resize(values, size) > 127
 
     def paint(name: str, region: Array, opacity: float, outlined: bool = False) -> None:
         if region.any():
-            legend[name] = colour = _COLOURS[name]
-            mixed = cv2.transform(picture, np.column_stack([(1 - opacity) * np.eye(3), opacity * np.array(colour)]))
+            legend[name], colour = _COLOURS[name], (*_COLOURS[name], 255)
+            mixed = cv2.transform(picture, np.column_stack([(1 - opacity) * np.eye(4), opacity * np.array(colour)]))
             cv2.copyTo(mixed, region.view(np.uint8), picture)
             if outlined:
                 rims = cv2.findContours(region.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
@@ -62,7 +71,9 @@ def tinted(frame: Array, segmentation: Segmentation) -> tuple[Array, dict[str, t
     paint(_FISSURE, borders & ~hiding, 0.7)
     paint(_OCCLUSION, borders & hiding, 0.7)
     paint(_DOUBT, over(segmentation.doubt) & ((x + y).astype(np.uint8) % 8 == 0), 0.8)
-    return picture, legend
+    *colour, opacity = cv2.split(picture)
+    added, kept = (cv2.resize(cv2.merge(x), (across, down)) for x in (colour, [~opacity] * 3))
+    return added, kept, legend
 
 
 def preview(frame: Array, segmentation: Segmentation | None, lines: Sequence[str], whole_size: bool = False) -> Array:

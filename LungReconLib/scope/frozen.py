@@ -13,7 +13,7 @@ class FrozenPicture:
 
     def seconds(self, frame: Array, now: float) -> float:
         """For how long the picture has not changed."""
-        small = cv2.resize(cv2.extractChannel(frame[::2, ::2], 1), _SIZE, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(cv2.extractChannel(frame, 1)[::2, ::2], _SIZE, interpolation=cv2.INTER_AREA)
         if self._since is None or cv2.absdiff(small, self._since[0]).max() > _NOISE:
             self._since = small, now
         return now - self._since[1]

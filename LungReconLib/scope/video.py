@@ -20,7 +20,7 @@ from LungReconLib.scope.calibration import MAX_PIXELS
 MOST_FRAMES = 999_999  # six digits: eleven hours at 25 a second
 # Playlists are left out: FFmpeg would fetch whatever they name.
 _OPTIONS = {"format_whitelist": "mov,avi,mpegts,mpeg,matroska", "protocol_whitelist": "file"}
-_CHECKED_FRAMES, _UNSPECIFIED, _BT709 = 16, 2, 1
+_CHECKED_FRAMES, _UNSPECIFIED, _BT709, _BT601 = 16, 2, 1, 6
 
 
 def is_video(path: Path) -> bool:
@@ -220,11 +220,16 @@ def video_writer(path: Path, width: int, height: int, rate: float, live: bool = 
         codec = stream.codec_context
         codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, "yuv420p"
         codec.time_base = Fraction(1, 90_000)
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.colorspace, codec.color_primaries, codec.color_trc = _BT601 if live else _BT709, _BT709, _BT709
 
         def write(picture: Array, seconds: float) -> None:
-            even = cv2.copyMakeBorder(picture, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-            frame = av.VideoFrame.from_ndarray(even, format="rgb24").reformat(format="yuv420p", dst_colorspace="ITU709")
+            if width % 2 or height % 2:
+                picture = cv2.copyMakeBorder(picture, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+            if live:  # OpenCV converts four times as fast as FFmpeg, but knows only that one matrix
+                frame = av.VideoFrame.from_numpy_buffer(cv2.cvtColor(picture, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+            else:
+                frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(picture), "rgb24")
+                frame = frame.reformat(format="yuv420p", dst_colorspace="ITU709")
             frame.pts, frame.time_base = round(seconds * 90_000), Fraction(1, 90_000)
             container.mux(stream.encode(frame))
 

@@ -10,9 +10,11 @@ from LungReconLib.perception.texture import Texture
 
 RADIUS = 10
 SIDE = 2 * RADIUS + 3  # with a border, for its slopes
+_DOWN, _ACROSS = np.indices((2 * RADIUS + 1,) * 2, np.float32).reshape(2, -1) - RADIUS
 _STIFFNESS = 30.0  # against stretching a patch further than expected
 _LEAST_PAIRS, _LAYERS = 6, 4
-_FLOW = {"winSize": (15, 15), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)}
+# OpenCV is twice as quick with a window that is a multiple of 8.
+_FLOW = {"winSize": (16, 16), "maxLevel": 3, "criteria": (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 0.05)}
 
 
 def corners_in(texture: Array, allowed: Array, taken: Array, spacing: int) -> Array:
@@ -91,18 +93,24 @@ def matched(texture: Array, patches: Array, warps: Array) -> tuple[Array, Array]
     count, (height, width) = (2 * RADIUS + 1) ** 2, texture.shape
     likeness, information = np.zeros(len(patches)), np.zeros((len(patches), 2, 2))
     slopes, first, now = np.empty((6, count), np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
+    room, places, even = (
+        np.empty((6, count), np.float32),
+        np.empty(count, np.uint32),
+        np.full(count, 1 / count, np.float32),
+    )
     for n in range(len(patches)):
         patch, warp, k = patches[n], warps[n], 0
         for y in range(1, SIDE - 1):
             for x in range(1, SIDE - 1):
-                across = (np.float32(patch[y, x + 1]) - np.float32(patch[y, x - 1])) / 2
-                down = (np.float32(patch[y + 1, x]) - np.float32(patch[y - 1, x])) / 2
-                u, v = (x - RADIUS - 1) / RADIUS, (y - RADIUS - 1) / RADIUS
-                slopes[0, k], slopes[1, k], slopes[2, k] = across * u, across * v, across
-                slopes[3, k], slopes[4, k], slopes[5, k] = down * u, down * v, down
+                slopes[2, k] = (np.float32(patch[y, x + 1]) - np.float32(patch[y, x - 1])) * np.float32(0.5)
+                slopes[5, k] = (np.float32(patch[y + 1, x]) - np.float32(patch[y - 1, x])) * np.float32(0.5)
                 first[k] = patch[y, x]
                 k += 1
-        first -= first.mean()
+        for row in (0, 3):
+            for k in range(count):
+                slope = slopes[row + 2, k] * np.float32(1 / RADIUS)
+                slopes[row, k], slopes[row + 1, k] = slope * _ACROSS[k], slope * _DOWN[k]
+        first -= _dot(first, even)
         contrast, products = np.sqrt(_dot(first, first)) + 1e-3, np.empty((6, 6))
         for i in range(6):
             for j in range(i + 1):
@@ -116,8 +124,8 @@ def matched(texture: Array, patches: Array, warps: Array) -> tuple[Array, Array]
             if not (reach_x < warp[0, 2] < width - 1 - reach_x and reach_y < warp[1, 2] < height - 1 - reach_y):
                 likeness[n] = 0
                 break
-            _sample(texture, warp, now)
-            now -= now.mean()
+            _sample(texture, warp, now, room, places)
+            now -= _dot(now, even)
             now *= np.float32(contrast / (np.sqrt(_dot(now, now)) + 1e-3))
             likeness[n] = _dot(now, first) / contrast**2
             now -= first
@@ -151,19 +159,26 @@ def _dot(first: Array, second: Array) -> float:
 
 
 @njit(inline="always", fastmath=True)
-def _sample(texture: Array, warp: Array, into: Array) -> None:
-    k = 0
-    for v in range(-RADIUS, RADIUS + 1):
-        for u in range(-RADIUS, RADIUS + 1):
-            x, y = warp[0, 0] * u + warp[0, 1] * v + warp[0, 2], warp[1, 0] * u + warp[1, 1] * v + warp[1, 2]
-            i, j = int(x), int(y)
-            upper = texture[j, i] * (i + 1 - x) + texture[j, i + 1] * (x - i)
-            lower = texture[j + 1, i] * (i + 1 - x) + texture[j + 1, i + 1] * (x - i)
-            into[k] = upper + (lower - upper) * (y - j)
-            k += 1
+def _sample(texture: Array, warp: Array, into: Array, room: Array, places: Array) -> None:
+    """In three loops, of which all but the look-up are vectorised. `room` (6, n) and `places` are scratch space."""
+    width, flat, single = np.uint32(texture.shape[1]), texture.reshape(-1), np.float32
+    a, b, c = single(warp[0, 0]), single(warp[0, 1]), single(warp[0, 2])
+    d, e, f = single(warp[1, 0]), single(warp[1, 1]), single(warp[1, 2])
+    for k in range(len(into)):
+        x, y = a * _ACROSS[k] + b * _DOWN[k] + c, d * _ACROSS[k] + e * _DOWN[k] + f
+        i, j = np.int32(x), np.int32(y)
+        places[k], room[4, k], room[5, k] = j * width + i, x - single(i), y - single(j)
+    for k in range(len(into)):
+        above, below, one = np.uint64(places[k]), np.uint64(places[k] + width), np.uint64(1)
+        room[0, k], room[1, k], room[2, k], room[3, k] = flat[above], flat[above + one], flat[below], flat[below + one]
+    for k in range(len(into)):
+        upper = room[0, k] + (room[1, k] - room[0, k]) * room[4, k]
+        into[k] = upper + (room[2, k] + (room[3, k] - room[2, k]) * room[4, k] - upper) * room[5, k]
 
 
 def plausible(warps: Array) -> Array:
     """Whether a patch is stretched no further than it can be recognised."""
-    stretches = np.linalg.svd(warps[:, :, :2], compute_uv=False)
-    return (stretches[:, 0] < 2.2) & (stretches[:, 1] > 0.5) & (stretches[:, 0] < 1.9 * stretches[:, 1])
+    (a, b), (c, d) = warps[:, :, :2].transpose(1, 2, 0)
+    turning, shearing = np.hypot(a + d, c - b) / 2, np.hypot(a - d, c + b) / 2
+    most, least = turning + shearing, np.abs(turning - shearing)  # its singular values
+    return (most < 2.2) & (least > 0.5) & (most < 1.9 * least)

@@ -30,7 +30,7 @@ from LungReconLib.worker.lung import loaded_patient, shape, viewer_for
 from LungReconLib.worker.outlines import pairs_in, remember
 from LungReconLib.worker.server import progress
 
-_COARSE, _SHOWN_SIZE, MOVING_SIZE = 400, 1920, 1080  # pixels: no view has more than the second
+_COARSE, _SHOWN_SIZE, MOVING_SIZE = 400, 1920, 960  # pixels: no view has more than the second
 
 
 def new_session(source: SessionSource) -> Session:

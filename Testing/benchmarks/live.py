@@ -57,7 +57,8 @@ def panel(patient, video, folder):
     from support.desktop import Desktop
 
     desktop = Desktop(folder)
-    logic = desktop.open_module(desktop.load_module(Path(__file__).parents[2] / "LungRecon/LungRecon.py")).panel.logic
+    widget = desktop.open_module(desktop.load_module(Path(__file__).parents[2] / "LungRecon/LungRecon.py"))
+    logic = widget.panel.logic
     logic.open_patient(patient)
     logic.estimate(OPERATION / "anywhere/frames/000.jpg")  # so that the worker is warm
     shown = {}
@@ -84,4 +85,4 @@ if __name__ == "__main__":
                 add(cv2.resize(frame.picture, (1920, 1080), interpolation=cv2.INTER_CUBIC), frame.seconds)
         print(f"decoding alone: {450 / timed(sum, (1 for _ in Video(path).frames()))[1]:.0f} frames a second")
         for part in sys.argv[2:] or ("command", "panel"):
-            globals()[part](Path(sys.argv[1]), path, Path(temporary))
+            globals()[part](Path(sys.argv[1]), path, Path(tempfile.mkdtemp(dir=temporary)))

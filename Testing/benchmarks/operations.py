@@ -23,7 +23,7 @@ from LungReconLib.scope.lens import distorted
 
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(BENCH))
-import score
+import score  # noqa: E402
 
 WORK = Path(sys.argv[1]) / "default"
 NAMES = sorted(x.name for x in (BENCH / "operations").iterdir())
@@ -62,7 +62,7 @@ def others(pool):
         refused = np.array(list(pool.map(rivals_of, NAMES, [stereo] * len(NAMES))))
         for half in (refused[:4], refused[4:]):
             print(
-                f"stereo {stereo}: refused {half[:, :3].sum()} of 12 of the same side, {half[:, 3].sum()} of 4 of the other",
+                f"stereo {stereo}: refused {half[:, :3].sum()} of 12 of this side, {half[:, 3].sum()} of 4 others",
                 flush=True,
             )
 
@@ -92,9 +92,7 @@ def drawn_and_cut(name):
 def cuts(pool):
     pictures, found = zip(*pool.map(drawn_and_cut, NAMES))
     errors, doubts = np.array([x for own in found for x in own]).T
-    print(
-        f"{len(errors)} cuts in {sum(map(bool, found))} operations: {errors.mean():.1f} mm off, at most {errors.max():.1f};"
-    )
+    print(f"{len(errors)} cuts in {sum(map(bool, found))} lungs: {errors.mean():.1f} mm off, most {errors.max():.1f}")
     print(f"{(errors <= doubts).mean():.0%} within their interval, of ±{np.median(doubts):.1f} mm")
     rows = [np.hstack([*a, *b]) for a, b in zip(pictures[::2], pictures[1::2])]
     Image.fromarray(np.vstack(rows)).save(WORK / "operations.png")

@@ -164,9 +164,7 @@ def held(_, folder):
     seen = deforming.now.in_camera(deforming.positions[first], deforming.on_wall[first])
     drift = np.linalg.norm(seen - rigid.positions[first], axis=1) / rigid.positions[first, 2]
     print(f"{len(counts) / (time.perf_counter() - start):.0f} frames a second, with at least {min(counts)} points;")
-    print(
-        f"{len(first)} of the first {len(rigid.now.points)} return, a median of {np.median(drift):.1%} of their depth off"
-    )
+    print(f"{len(first)} of the first {len(rigid.now.points)} return, {np.median(drift):.1%} of their depth off")
     Image.fromarray(np.vstack([np.hstack(sheet[:3]), np.hstack(sheet[3:6])])).save(Path(sys.argv[1]) / "held.png")
 
 

@@ -16,8 +16,8 @@ REQUIREMENTS = Path(__file__).parents[2] / "Resources/requirements.txt"
 
 def test_a_message_keeps_arrays_paths_and_values(tmp_path):
     content = {"kind": [Estimate(np.ones(2, np.float32), np.eye(4)), Path("肺"), np.int64(3)], "name": None}
-    write_message(tmp_path / "1.npz", content)
-    (estimate, path, number), name = take_message(tmp_path / "1.npz").values()
+    write_message(tmp_path / "1.message", content)
+    (estimate, path, number), name = take_message(tmp_path / "1.message").values()
     assert (estimate.coefficients.dtype, estimate.world_to_camera.tolist()) == (np.float32, np.eye(4).tolist())
     assert (path, number, name) == (Path.cwd() / "肺", 3, None)
     assert not list(tmp_path.iterdir())

@@ -14,12 +14,12 @@ class InlineWorker:
         self.folder, self.alive = Path(tempfile.mkdtemp(prefix="worker-", dir=workspace)), True
 
     def ask(self, step, arguments, keywords):
-        write_message(self.folder / "request.npz", [step, arguments, keywords])
+        write_message(self.folder / "request.message", [step, arguments, keywords])
 
     def replies(self):
         replies = []
         with chdir(self.folder), patch.object(server, "_send", lambda **reply: replies.append(reply)):
-            server.answer(Path("request.npz"))
+            server.answer(Path("request.message"))
         return replies
 
     def stop(self):
