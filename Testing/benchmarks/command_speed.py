@@ -13,6 +13,7 @@ from common import BENCH, LUNGRECON, SHARED, timed
 
 from LungReconLib.anatomy.markups import Points, write_points
 from LungReconLib.core.progress import silent
+from LungReconLib.core.threads import cores
 from LungReconLib.scope.video import Video, video_writer
 from LungReconLib.simulation.phantom import Phantom
 from LungReconLib.simulation.phantom_files import SCOPE, write_sample, write_sweep
@@ -116,6 +117,8 @@ def training(work):
     case = work / "case"
     words = ["--side", "right", "--scope", case / "scope.yaml", "--view", case / "view.json", "--model", work / "model"]
     small = row("train the phantom", ["train", case / "ct.seg.nrrd", *words, "-o", work / "patient"], cold=True)
+    unplanned = ["train", case / "ct.seg.nrrd", *words[:4], "-o", work / "other"]
+    row("train with no view and no model", unplanned)
     row(
         "train 512×512×600", ["train", work / "large/ct.seg.nrrd", *words, "-o", work / "other"], ("the phantom", small)
     )
@@ -141,3 +144,25 @@ def in_theatre(work):
     clicks = ["--click", "lung:1920,1260", "--click", "wall:1920,360"]
     row("  in 4K", ["outline", work / "large/frames/000.jpg", *clicks, "-o", work / "mask.png"], ("the above", small))
     row("demo", ["demo", "-o", work / "demo"])
+
+
+def busy(work):
+    """Beside as many busy programs as there are cores."""
+    case, output = work / "case", ("-o", work / "out")
+    training = ["train", case / "ct.seg.nrrd", "--side", "right", "--scope", case / "scope.yaml"]
+    for title, words in {
+        "inspect": ["inspect", case / "ct.seg.nrrd"],
+        "build-model": ["build-model", work / "cohort", "--side", "right", "-o", work / "model"],
+        "train": [*training, "-o", work / "other"],
+        "train --examples": [*training, "--examples", work / "cohort", "-o", work / "other"],
+        "estimate, frames": ["estimate", work / "patient", case / "frames", *output],
+        "estimate, video": ["estimate", work / "patient", case / "sweep.mp4", *output],
+        "outline": ["outline", case / "frames/000.jpg", "--click", "lung:640,420", "-o", work / "mask.png"],
+    }.items():
+        idle = measured([*LUNGRECON, *words])[0]
+        programs = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(cores())]
+        try:
+            row(f"{title}, busy", words, ("an idle computer", idle))
+        finally:
+            for program in programs:
+                program.kill()

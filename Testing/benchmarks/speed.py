@@ -24,6 +24,7 @@ PARTS = {
     "before": command_speed.before_surgery,
     "training": command_speed.training,
     "theatre": command_speed.in_theatre,
+    "busy": command_speed.busy,
     "panel": panel,
     "registration": lambda work: registration.cohort(),
     "paper": lambda work: training_speed.main(),
