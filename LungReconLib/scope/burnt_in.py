@@ -67,7 +67,13 @@ def _status_bars(picture: Array) -> list[Box]:
     for way in (1, -1):
         band = picture[::way, ::4][: height // 6 + 2].astype(np.int16)
         straight = np.flatnonzero((np.abs(band[2:] - band[:-2]).max(axis=2) > _SHARP / 2).mean(axis=1) > _LEAST_BAR)
-        if len(straight) and np.median(np.abs(np.diff(band[: straight[-1] + 1], axis=1)).max(axis=2)) <= 2:
+        strip = band[: straight[-1] if len(straight) else 0]
+        # A black bar is no part of the field as it is.
+        if (
+            strip.size
+            and strip[:-2].max(initial=0) > _SHARP
+            and np.median(np.abs(np.diff(strip, axis=1)).max(axis=2)) <= 2
+        ):
             rows = straight[-1] + 6
             boxes.append((0, 0, width, rows) if way > 0 else (0, height - rows, width, height))
     return boxes

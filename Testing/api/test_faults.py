@@ -181,7 +181,7 @@ def test_names_reach_a_terminal_of_another_language_as_text(tmp_path):
     )
     environment = os.environ | {"PYTHONIOENCODING": "cp1252", "LANGUAGE": "de"}
     done = subprocess.run([*COMMAND, "inspect", tmp_path], env=environment, capture_output=True)
-    assert done.stdout.endswith(b"Not used: \\u808b\\u9aa8 ?[2J\n"), done.stderr
+    assert done.stdout.endswith(b"Further structures: \\u808b\\u9aa8 ?[2J\n"), done.stderr
 
 
 def test_a_name_from_an_old_archive_gives_a_message_and_no_crash(case, tmp_path):

@@ -25,11 +25,11 @@ def test_the_manuals_example_runs_as_printed(fitted, case, sweep, phantom, tmp_p
     trained, cases = lungrecon.load_patient(fitted), []
     monkeypatch.setattr(training, "_patient_for", lambda given, *_: (cases.append(given) or trained, {}))
     shutil.copytree(case, tmp_path, dirs_exist_ok=True)
-    shutil.copy(sweep[0], tmp_path)
+    shutil.copy(sweep[0], tmp_path / "survey.mp4")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec(re.search(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/api.md").read_text(), re.S)[1], names)
-    assert cases[0].lung.side == "right" and len(cases[0].views) == 1 and cases[0].optics.width == 480
+    assert cases[0].lung.side == "right" and not cases[0].views and cases[0].optics.width == 480
     assert (tmp_path / "case.patient").read_bytes() == fitted.read_bytes()
     assert names["picture"].shape == (270, 480, 3) and capsys.readouterr().out.count(" ok ") > 40
     true = sweep[1][-1] @ [*phantom.collapsed(phantom.nodule_centre[None], "upper")[0], 1]

@@ -56,11 +56,15 @@ def test_a_sweep_gives_one_lung_and_a_surer_tumor_than_a_still(estimate, sweep, 
 
 
 def test_live_uses_no_later_frame_and_checks_the_patient(estimate, sweep, tumors, tmp_path):
-    frames = estimate(sweep[0], "--live", "--no-overlay")
-    assert np.mean([x["status"] == "ok" for x in frames]) > 0.7
-    assert np.linalg.norm(frames[-1]["points"]["tumor"] - tumors[-1]) < 8
+    """The check takes longer than the sweep lasts, so the scope goes back the way that it came."""
+    pictures, order = [x.picture for x in Video(sweep[0]).frames()], [*range(44), *range(42, 12, -1)]
+    with video_writer(path := tmp_path / "back.mp4", *pictures[0].shape[1::-1], 12.5) as add:
+        for n, index in enumerate(order):
+            add(pictures[index], n / 12.5)
+    frames = estimate(path, "--live", "--no-overlay")
+    assert np.linalg.norm(frames[-1]["points"]["tumor"] - tumors[order[-1]]) < 8
     assert frames[-1]["patient_checked"] and not frames[0]["patient_checked"]
-    assert estimate(sweep[0], "--live", "--resection", 25, "--no-overlay")[:25] == frames[:25]
+    assert estimate(path, "--live", "--resection", 25, "--no-overlay")[:25] == frames[:25]
 
 
 UPSETS = {

@@ -23,9 +23,7 @@ pixels = cv2.projectPoints(points, np.zeros(3), np.zeros(3), scope.matrix, scope
 points = points[((pixels >= 0) & (pixels < [scope.width, scope.height])).all(axis=1)]
 depth = StereoDepth.of(Rectifier(scope, *map(clear_part, eyes)).rectified(*eyes), CONFIG.stereo)
 errors = np.abs(1 / depth.inverse_depths(points / points[:, 2:])[0] - points[:, 2])
-print(
-    f"A depth at {np.isfinite(errors).mean():.0%} of {len(points)} points, median {np.nanmedian(errors):.2f} mm off"
-)
+print(f"A depth at {np.isfinite(errors).mean():.0%} of {len(points)} points, median {np.nanmedian(errors):.2f} mm off")
 
 with tempfile.TemporaryDirectory() as folder:
     words = REAL / "chessboard", "--right", REAL / "chessboard-right", "--board", "14x10", "--square", 3

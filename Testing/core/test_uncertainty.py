@@ -23,7 +23,7 @@ def test_a_region_holds_95_of_100_points_that_are_truly_turned_shifted_and_defor
 
 def test_a_region_is_stated_and_drawn_at_its_size():
     region = Region(np.array([0.0, 0, 80]), np.diag([2.0, 3, 8]) ** 2)
-    assert region.sentence("tumor", 25, 30) == "tumor: 95% within 23 mm (8 across, 22 in depth)"
+    assert region.sentence("tumor", 25, 30) == "tumor: 95% sure within a radius of 23 mm (8 across, 22 in depth)"
     assert "Wider than its 20 mm margin" in region.sentence("tumor", 20, 30)
     assert "Not drawn" in region.sentence("tumor", 25, 20)
     assert np.ptp(region.surface(sphere(2000).vertices), axis=0) / 2 == pytest.approx([5.6, 8.4, 22.4], abs=0.1)

@@ -62,6 +62,7 @@ def test_clicks_outline_a_frame_that_is_touched_up_estimated_and_learned_from(
     user.press("estimateButton")
     assert reopened.result()["status"] == "ok"
     scope_view = desktop.manager.view(reopened.session.display.scope_view.view)
+    reopened.adjust(right=0.5)  # so that Slicer draws the models itself
     shown = scope_view.picture()
     scene.GetFirstNodeByName("instruments").GetDisplayNode().SetVisibility3D(False)
     uncovered = shown[(scope_view.picture() != shown).any(axis=2)]

@@ -345,6 +345,7 @@ def test_the_wedge_is_moved_and_a_cut_is_measured_by_two_clicks(reopened, open_p
             view.interactor.InvokeEvent("LeftButtonPressEvent")
             view.interactor.InvokeEvent("LeftButtonReleaseEvent")
         user.settle()
+        assert "would leave" in user.message
         margins.append(int(user.message.split("would leave ")[1].split()[0]))
     assert margins[0] == 0 and 5 < margins[1] < 30
 

@@ -119,7 +119,8 @@ def test_a_surgeon_gets_from_a_segmentation_to_an_exported_overlay(
     assert slicer.util.arrayFromModelPoints(loaded).mean(axis=0) == pytest.approx(tumor.mean(axis=0), abs=0.1)
 
     user.press("savePatientButton", tmp_path / "case.patient")
-    lungrecon("estimate", tmp_path / "case.patient", case / "frames/002.jpg", "--no-overlay", "-o", tmp_path / "cli")
+    options = "--region-limit", 40, "--no-overlay", "-o", tmp_path / "cli"
+    lungrecon("estimate", tmp_path / "case.patient", case / "frames/002.jpg", *options)
     (ours,), (theirs,) = exported["frames"], json.loads((tmp_path / "cli/estimates.json").read_text())["frames"]
     assert ours.pop("nodules")["tumor"]["mark"] == pytest.approx(theirs.pop("nodules")["tumor"]["mark"], abs=0.1)
     assert ours == theirs

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from LungReconLib.api.pinning import TissuePin
+from LungReconLib.api.pinning import Pins
 from LungReconLib.core.camera import View, positions_of
 from LungReconLib.core.geometry import affine, transformed
 from LungReconLib.estimation.multi_view import pivot_of
@@ -94,27 +94,33 @@ def test_the_port_is_where_the_shafts_meet(angle):
     assert pivot_of(poses, np.zeros((400, 3)), angle + 30, 1.0) is None
 
 
+def pinned(frame, pixel):
+    pins = Pins()
+    pins.add_at(frame, pixel)
+    return pins
+
+
 def test_a_pin_stays_on_its_tissue_as_the_scope_moves_in_and_a_cautery_covers_it():
     place, (frame, warp) = np.array([830.0, 770, 1]), shot()
-    marking, misses = TissuePin(frame, warp @ place, ""), []
+    marking, misses = pinned(frame, warp @ place), []
     for n in range(1, 60):
         frame, warp = shot(0.4 * n, 1.025**n, (-n, 0.5 * n))
         tip = np.rint(warp @ place + max(40 - n, 0) * np.array([5, 3])).astype(int)
         marking.follow(cv2.line(frame, tip.tolist(), (tip + np.array([500, 300])).tolist(), (90, 90, 95), 26))
-        misses.append(np.linalg.norm(marking.pixel - warp @ place))
+        misses.append(np.linalg.norm(marking.states()[0].pixel - warp @ place))
     assert max(misses) < 3
 
 
 def test_a_pin_is_hidden_on_other_tissue_and_found_again():
     place, (frame, warp) = np.array([830.0, 770, 1]), shot()
-    marking = TissuePin(frame, warp @ place, "")
+    marking = pinned(frame, warp @ place)
     for _ in range(6):
         marking.follow(frame[::-1].copy())
-        assert marking.pixel is None
+        assert marking.states()[0].pixel is None
     frame, warp = shot(20, 1.2, (60, -30))
     for _ in range(6):
         marking.follow(frame)
-    assert marking.pixel == pytest.approx(warp @ place, abs=1)
+    assert marking.states()[0].pixel == pytest.approx(warp @ place, abs=1)
 
 
 def test_an_outline_flows_with_the_tissue():
@@ -129,7 +135,7 @@ def test_an_outline_flows_with_the_tissue():
 
 def test_a_pin_on_real_tissue_comes_back(shared):
     frames = [x.picture for x in Video(shared / "real-files/liver-clip/endo.mp4").frames(longest=800) if x.index < 60]
-    marking = TissuePin(frames[0], start := np.array([290.0, 330]), "")
+    marking = pinned(frames[0], start := np.array([290.0, 330]))
     for frame in (*frames[1:], *frames[-2::-1]):
         marking.follow(frame)
-    assert marking.pixel == pytest.approx(start, abs=2)
+    assert marking.states()[0].pixel == pytest.approx(start, abs=2)
