@@ -245,6 +245,7 @@ def test_clicking_the_lung_jumps_the_slices_to_that_place_in_the_ct(reopened, de
     view.renderer.WorldToDisplay()
     view.interactor.SetEventPosition(*map(int, view.renderer.GetDisplayPoint()[:2]))
     view.interactor.InvokeEvent("LeftButtonPressEvent")
+    view.interactor.InvokeEvent("LeftButtonReleaseEvent")
     for name in ("Red", "Green", "Yellow"):
         node = desktop.scene.GetSingletonNode(name, "vtkMRMLSliceNode")
         assert slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS())[:3, 3] == pytest.approx(

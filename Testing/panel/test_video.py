@@ -1,8 +1,10 @@
 import json
+import signal
 import time
 from itertools import islice
 
 import numpy as np
+import pyigtl
 import pytest
 import slicer
 from support.streams import Sender
@@ -106,6 +108,34 @@ def test_a_compressed_feed_goes_on_after_its_first_frame(reopened, desktop, swee
         reopened.follow(feed) if n == 0 else None
         desktop.run_until(lambda: not (reopened.session.stream.source.due or reopened.session.jobs.queue))
         assert np.array_equal(nodes.frame_of(reopened.store.get("frame")), video.frame(n))
+
+
+def test_an_openigtlink_sender_is_followed_through_a_change_of_size_until_it_disconnects(
+    reopened, desktop, sweep, monkeypatch
+):
+    """Slicer's connector is an extension of the desktop. A pyigtl client stands in for it, and fills the node."""
+    from LungReconLib.panel.steps import video
+
+    monkeypatch.setattr(signal, "signal", lambda *_: None)  # pyigtl would keep Ctrl-C for itself
+    server, shown = pyigtl.OpenIGTLinkServer(port=0), []
+    client = pyigtl.OpenIGTLinkClient(port=server.server_address[1])
+    feed = desktop.scene.AddNewNodeByClass("vtkMRMLVectorVolumeNode")
+    try:
+        with monkeypatch.context() as slow:
+            slow.setattr(video, "MOST_AGE_S", 600)  # so that this machine's speed does not matter
+            for frame in islice(Video(sweep[0]).frames(), 9):
+                sent = frame.picture.repeat(2, axis=0).repeat(2, axis=1) if frame.index else frame.picture
+                server.send_message(pyigtl.ImageMessage(sent[None], device_name="Scope"), wait=False)
+                slicer.util.updateVolumeFromArray(feed, client.wait_for_message("Scope", 30).image)
+                reopened.follow(feed) if frame.index == 0 else None
+                desktop.run_until(lambda: not (reopened.session.stream.source.due or reopened.session.jobs.queue))
+                assert np.array_equal(nodes.frame_of(reopened.store.get("frame")), sent)
+                shown.append(drawn(reopened, "tumor"))
+    finally:
+        client.stop()
+        server.stop()
+    assert shown[0] and not shown[1] and shown[-1]
+    desktop.run_until(lambda: not drawn(reopened, "tumor"), 10)
 
 
 def test_a_deep_feed_does_not_flicker(logic, desktop):

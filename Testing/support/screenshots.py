@@ -11,10 +11,6 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 sys.path[0] = str(Path(__file__).parents[1])
 from support.desktop import Desktop  # noqa: E402
 
-from LungReconLib.simulation.phantom import Phantom  # noqa: E402
-from LungReconLib.simulation.phantom_files import SCOPE as SCOPE_LENS  # noqa: E402
-from LungReconLib.simulation.phantom_files import write_sweep  # noqa: E402
-
 PANEL, SCOPE, FREE, SLICE = (440, 860), (860, 580), (430, 580), (430, 280)
 
 
@@ -85,8 +81,9 @@ def main(output, folder):
     volume = desktop.scene.GetFirstNodeByName("Phantom CT")
     whole_window(desktop, widget, volume).save(output / "plan.jpg", quality=88)
     press("confirmButton")
+    panel.open(3)
     panel.ui.trainButton.click()
-    desktop.run_until(lambda: panel.session.jobs.queue[0].fraction > 0.5)
+    desktop.run_until(lambda: panel.session.idle or panel.session.jobs.queue[0].fraction > 0.5)
     keep_panel()
     desktop.run_until(lambda: panel.session.idle)
     panel.ui.frameCombo.setCurrentIndex(2)
@@ -94,17 +91,18 @@ def main(output, folder):
     view_picture(desktop, "LungReconScope", SCOPE)
     panel.session.display.jump_to_click(450, 330, *SCOPE)
     whole_window(desktop, widget, volume).save(output / "overlay.jpg", quality=88)
-    tools = Image.new("RGB", (3 * (PANEL[0] + 10), 620), "white")
+    tools = Image.new("RGB", (3 * (PANEL[0] + 10), 700), "white")
     panel.logic.outline(clicks=[("upper", 640, 420), ("middle", 900, 640), ("wall", 640, 120)])
     panel.logic.learn_from_outline()
     panel.logic.set_landmark("dye", [90, 0, 40], [600, 400])
     for n in range(3):
         if n == 2:
-            write_sweep(Path(folder) / "sweep.mp4", Phantom(), SCOPE_LENS.resized(800, 450), 40)
-            panel.logic.open_video(Path(folder) / "sweep.mp4")
+            panel.logic.open_video(panel.logic.store.state.sample["survey"])
             panel.logic.solve_video()
+            panel.logic.seek(45)
             panel.logic.pin()
-            panel.logic.seek(12)
+            panel.logic.set_preset("wedge")
+            panel.logic.seek(60)
             view_picture(desktop, "LungReconScope", SCOPE).save(output / "video.png")
         panel.ui.toolTabs.setCurrentIndex(n)
         tools.paste(panel_picture(desktop, widget), (n * (PANEL[0] + 10), -150))
