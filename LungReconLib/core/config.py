@@ -55,6 +55,9 @@ class UncertaintyConfig:
     fine_tuned_scale: float = 1.5  # nor this operation's look
     video_cost_per_rad: float = 7.0  # of a usual survey
     video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
+    # Added for a survey with no keyframes, and falling to none for a whole one. Operations 01 to 04.
+    short_survey_scale: float = 8.0
+    whole_survey_keyframes: int = 22
     video_guessed_lens_scale: float = 4.0
 
 
@@ -100,6 +103,7 @@ class VideoConfig:
     temperature: float = 2.0
     # By how much a rival's cost must exceed the best one's, as a share of that. Cases, and operations 01 to 04.
     least_lead: float = 0.2  # for another place in this chest
+    live_caution: float = 1.75  # multiplies that, for a place that live video has just found. Operations 01 to 04
     least_mirror_lead: float = 0.35  # for the best place in the mirrored chest
     least_cost: float = 45.0  # that those are shares of: the first seconds fit many places nearly for nothing
     most_other_ribs: float = -0.7  # the log odds of chests whose ribs are three times as far from this one's

@@ -28,6 +28,7 @@ _LOOSER = 3
 _DISAGREEMENT = 0.1  # little, because the covariance of one round already allows for most of it
 _LEAST_MISFIT = 0.6  # a fit that is closer than usual has had little to explain
 _TELLING = 8  # keyframes: with fewer, the mirrored chest often wins by chance
+_FRESH = 6  # keyframes, after which the chest is searched again
 _KEPT = 4  # explanations, for the next round
 _STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
 THOROUGH, AGAIN = Effort(40, 4, _STAGES, restarts=5, views=6), Effort(0, 0, (((1.5, 1), 4),), restarts=8, views=10)
@@ -107,7 +108,7 @@ class Solver:
         self._known = KnownShape.of(earlier.placement.weights, earlier.covariance[7:, 7:]) if earlier else None
         self._kept: list[Placement] = []
         self._lead, self._mirror_lead, self._focal = 0.0, 0.0, 1.0
-        self._searched = 0  # with so many keyframes
+        self._searched = set[int]()  # the keyframes of the last search
         self.latest = earlier  # of a survey
         self.verdict: Solution | Refusal | None = None  # of this map's last round
 
@@ -150,8 +151,8 @@ class Solver:
 
     @property
     def search_is_due(self) -> bool:
-        """What was sure of half the keyframes is checked against the whole chest again."""
-        return not self.sure or len(self._keyframes) >= 2 * self._searched
+        """Refining can follow a valley away from the truth, so new keyframes bring new proposals."""
+        return not self.sure or len(self._keyframes.keys() - self._searched) >= min(len(self._searched), _FRESH)
 
     def round(self, effort: Effort) -> Steps[Solution | Refusal]:
         """One with proposals searches the whole chest, and also judges the lens and the patient."""
@@ -165,7 +166,7 @@ class Solver:
     def _round(self, effort: Effort) -> Steps[Solution | Refusal]:
         estimator, tissue = self._estimator, self._tissue
         space, config, fit = estimator.space, estimator.config, self._fit(effort.views)
-        count = len(self._keyframes)
+        keyframes = set(self._keyframes)
         proposals = (
             proposals_for(fit.cloud, estimator.panoramas, space, effort.proposals, effort.planned)
             if effort.proposals
@@ -177,13 +178,18 @@ class Solver:
         yield
         kept = list(map(fit.start_from, self._kept))
         found = yield from search(fit, space, [fit.start_at(*x) for x in proposals], effort, config.fit, kept)
+        stays = self.sure and apart(found[0].pose, kept[0][0]) <= 1
         if proposals:
-            usual = max(found[0].cost, config.video.least_cost)
-            self._lead, self._mirror_lead, self._searched = lead_of(found) / usual, 0.0, count
-            if self._lead >= config.video.least_lead or effort is THOROUGH:
-                self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / usual
+            usual, self._searched = max(found[0].cost, config.video.least_cost), keyframes
+            # A short search often misses the true place, so a new one needs more of a lead. The search is repeated.
+            self._lead = lead_of(found) / usual / (config.video.live_caution if effort is LIVE and not stays else 1)
+            if not (stays and self._mirror_lead >= 2 * config.video.least_mirror_lead):
+                self._mirror_lead = 0.0
+                if self._lead >= config.video.least_lead or effort is THOROUGH:
+                    self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / usual
+            if self._mirror_lead:
                 self._focal = tissue.focal_ratio()
-        elif apart(found[0].pose, kept[0][0]) > 1:  # a rival has overtaken it, so the search was wrong
+        elif not stays:  # a rival has overtaken it, so the search was wrong
             self._lead = 0.0
         self._adopt([fit.placement(x) for x in distinct(found)[:_KEPT]])
         best, covariance = yield from merged(fit, space, found, config.video.temperature)
@@ -193,11 +199,14 @@ class Solver:
         misfit = best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad
         scale = config.uncertainty.video_scale * max(misfit, _LEAST_MISFIT) ** 0.5
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
-        change = fit.change(best)
+        # A little of the chest is matched closely by a wrong shape, unless a planned view or stereo holds the fit.
+        unheld = not (fit.cloud.metric or any(best.port is x for x in space.planned))
+        youth = max(1 - len(self._searched) / config.uncertainty.whole_survey_keyframes, 0) * unheld
+        widening, change = 1 + config.uncertainty.short_survey_scale * youth, fit.change(best)
         return Solution(
             fit.placement(best),
-            scale * change @ covariance @ change.T,
-            config.uncertainty.detail_mm,
+            widening * scale * change @ covariance @ change.T,
+            widening**0.5 * config.uncertainty.detail_mm,
             advice,
             True,
             fit.cloud.metric,

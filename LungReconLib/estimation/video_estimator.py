@@ -34,7 +34,7 @@ from LungReconLib.tracking.bundle import Sightings
 
 FROZEN = "the picture is frozen: check the camera and its cable"
 _RETRY, _SEEK, _REFIT, _PROBATION, _FIELD_CHECK = 3, 10, 25, 5, 12  # in frames
-_STEPS = 8, 2, 1  # of the solver, for each live frame: until it has an answer, while it searches again, and after
+_STEPS = 8, 3, 2  # of the solver, for each live frame: until it has an answer, while it searches, and after
 _EASING = 0.25  # towards its solution, for each live frame
 _SURVEY = f"the survey has not shown enough yet: {LOOK_AROUND}"
 _SEARCHES = 2
