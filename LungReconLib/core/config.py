@@ -53,6 +53,7 @@ class UncertaintyConfig:
     usual_cost_per_rad: float = 5.5  # of edge; a poorer fit is less sure. Simulations
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
+    unaided_scale: float = 1.8  # without examples, it saw only what the fit expects. Operations 03 and 06
     video_cost_per_rad: float = 7.0  # of a usual survey
     video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
     # Added for a survey with no keyframes, and falling to none for a whole one. Operations 01 to 04.
@@ -121,7 +122,7 @@ class StereoConfig:
     offset_sigma_rad: float = 0.0025  # of all disparities alike. Any drift that is found adds to it
     least_measured: float = 0.25  # of the tissue, or the pair counts as one picture
     least_lead: float = 10.0  # of a still. Operations 01 to 04
-    scale: float = 1.6  # of a still's covariance. Operations 01 to 04
+    scale: float = 2.2  # of a still's covariance. Operations 01 to 04
     most_scale_error: float = 0.08  # against the ribs
 
 

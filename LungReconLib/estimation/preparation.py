@@ -56,7 +56,9 @@ def prepare(
         predictor = Predictor(network)
     estimator = FitEstimator(collapse, thorax, space, panoramas, predictor, Calibration(), settings.scope_angle)
     frames = max(settings.pictures // 300, _LEAST_FRAMES)
-    return replace(estimator, calibration=_calibrated(estimator, settings, frames, rng, progress)), histories
+    calibration = _calibrated(estimator, settings, frames, rng, progress)
+    scale = calibration.scale * (1 if examples else estimator.config.uncertainty.unaided_scale)
+    return replace(estimator, calibration=replace(calibration, scale=scale)), histories
 
 
 def _check_view(thorax: Thorax, space: SearchSpace, rng: np.random.Generator) -> None:
