@@ -53,7 +53,8 @@ class UncertaintyConfig:
     usual_cost_per_rad: float = 5.5  # of edge; a poorer fit is less sure. Simulations
     strayed_scale: float = 1.5  # for a scope that is turned or out of range: calibration saw no such view
     fine_tuned_scale: float = 1.5  # nor this operation's look
-    unaided_scale: float = 1.8  # without examples, it saw only what the fit expects. Operations 03 and 06
+    # Calibration sees only collapses and looks that the fit expects. That will do for the narrow range, with examples.
+    unforeseen_scale: float = 1.8  # cases, and operations 03 and 06
     video_cost_per_rad: float = 7.0  # of a usual survey
     video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
     # Added for a survey with no keyframes, and falling to none for a whole one. Operations 01 to 04.
@@ -77,6 +78,7 @@ class RejectionConfig:
     least_lead: float = 3.0
     least_strayed_lead: float = 6.0
     least_unplanned_lead: float = 10.0
+    least_planned_edge_rad: float = 1.0  # with less, a lead comes from the plan and not from the picture. Cases
     most_lost_outline: float = 0.4  # that the fit misses. Cases
     most_unplanned_lost_outline: float = 0.2  # with no plan to vouch for the place. Operations 01 to 04, and 07
     most_other_tissue: float = 0.1  # cases

@@ -149,7 +149,10 @@ class FitEstimator:
         with one_thread():
             fit = Fit(thorax, evidence, config.fit, landmarks, observed.right)
             found = self._searched(fit, evidence, effort)
-            if effort.proposals and lead_of(found) >= self._least_lead(found[0], stereo) > config.rejection.least_lead:
+            if (
+                effort.proposals
+                and lead_of(found) >= self._least_lead(found[0], evidence) > config.rejection.least_lead
+            ):
                 found = sorted(found + self._searched(fit, evidence, _WIDER), key=lambda x: x.score)
             best, covariance = finished(merged(fit, self.space, found, config.fit.temperature))
             # A landmark that is wrong can be honoured, by a place that the picture alone would never be taken for.
@@ -161,7 +164,7 @@ class FitEstimator:
         if unaided and found[0].score > unaided.score + config.rejection.most_landmark_cost:
             return Refusal(rejection.LANDMARKS)
         planned = any(best.port is x for x in self.space.planned)
-        if effort.proposals and lead_of(found) < self._least_lead(found[0], stereo):
+        if effort.proposals and lead_of(found) < self._least_lead(found[0], evidence):
             return Refusal(rejection.AMBIGUOUS)
         if not planned and best.lost_outline > config.rejection.most_unplanned_lost_outline:
             return Refusal(rejection.MISMATCH)
@@ -180,11 +183,13 @@ class FitEstimator:
         proposals = proposals_for(Cloud.of(evidence), self.panoramas, self.space, effort.proposals, effort.planned)
         return finished(search(fit, self.space, [(x.pose, x.weights) for x in proposals], effort, self.config.fit))
 
-    def _least_lead(self, best: Hypothesis, stereo: bool) -> float:
+    def _least_lead(self, best: Hypothesis, evidence: Evidence) -> float:
         config, port = self.config.rejection, self.space.port_for(best.pose)
+        if evidence.edges.lengths.sum() < config.least_planned_edge_rad:
+            return config.least_unplanned_lead
         if any(port is x for x in self.space.planned) and np.abs(port.numbers_for(best.pose)).max() < _IN_RANGE:
             return config.least_lead
-        if stereo:
+        if evidence.offset_sigma:
             return self.config.stereo.least_lead
         near = any(port.view.position is x.view.position for x in self.space.planned)
         return config.least_strayed_lead if near else config.least_unplanned_lead

@@ -57,7 +57,8 @@ def prepare(
     estimator = FitEstimator(collapse, thorax, space, panoramas, predictor, Calibration(), settings.scope_angle)
     frames = max(settings.pictures // 300, _LEAST_FRAMES)
     calibration = _calibrated(estimator, settings, frames, rng, progress)
-    scale = calibration.scale * (1 if examples else estimator.config.uncertainty.unaided_scale)
+    held = examples and space.planned and settings.camera_range == "narrow"
+    scale = calibration.scale * (1 if held else estimator.config.uncertainty.unforeseen_scale)
     return replace(estimator, calibration=replace(calibration, scale=scale)), histories
 
 
