@@ -56,7 +56,8 @@ class UncertaintyConfig:
     # Calibration sees only collapses and looks that the fit expects. That will do for the narrow range, with examples.
     unforeseen_scale: float = 1.8  # cases, and operations 03 and 06
     video_cost_per_rad: float = 7.0  # of a usual survey
-    video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04 and sweeps of the cases
+    video_scale: float = 2.0  # so that 95% are covered in surveys of operations 01 to 04
+    planned_video_scale: float = 1.1  # in its place, in a planned view. Cases
     # Added for a survey with no keyframes, and falling to none for a whole one. Operations 01 to 04.
     short_survey_scale: float = 8.0
     whole_survey_keyframes: int = 22

@@ -197,10 +197,12 @@ class Solver:
         if reason := self._fault(fit, best, advice):
             return Refusal(reason)
         misfit = best.cost / fit.edge_length / config.uncertainty.video_cost_per_rad
-        scale = config.uncertainty.video_scale * max(misfit, _LEAST_MISFIT) ** 0.5
+        planned = any(best.port is x for x in space.planned)
+        scale = config.uncertainty.planned_video_scale if planned else config.uncertainty.video_scale
+        scale *= max(misfit, _LEAST_MISFIT) ** 0.5
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
         # A little of the chest is matched closely by a wrong shape, unless a planned view holds the fit. Stereo helps.
-        unheld = 0 if any(best.port is x for x in space.planned) else 0.5 if fit.cloud.metric else 1
+        unheld = 0 if planned else 0.5 if fit.cloud.metric else 1
         youth = max(1 - len(self._searched) / config.uncertainty.whole_survey_keyframes, 0) * unheld
         widening, change = 1 + config.uncertainty.short_survey_scale * youth, fit.change(best)
         return Solution(
