@@ -26,7 +26,15 @@ from LungReconLib.core.camera import View
 from LungReconLib.scope.calibration import write_view
 from LungReconLib.scope.video import Video
 from LungReconLib.simulation.phantom import Phantom
-from LungReconLib.simulation.phantom_files import SCOPE, VIDEO_SCOPE, survey_of, write_frames, write_pair, write_sweep
+from LungReconLib.simulation.phantom_files import (
+    SCOPE,
+    SURVEY_FRAMES,
+    VIDEO_SCOPE,
+    survey_of,
+    write_frames,
+    write_pair,
+    write_sweep,
+)
 from LungReconLib.storage.archive import digest
 from LungReconLib.worker import lung as worker_lung
 
@@ -231,4 +239,6 @@ def survey(demo, phantom):
     folder, (poses, _, tumors) = demo[0] / "lungrecon-demo", survey_of(phantom)
     eyes = [[eye.copy() for eye in np.hsplit(x.picture, 2)] for x in Video(folder / "case/survey.mp4").frames()]
     patient = load_patient(folder / "phantom.patient")
-    return SimpleNamespace(folder=folder, patient=patient, eyes=eyes, poses=poses, tumors=tumors)
+    # Live video needs longer than the demo's survey lasts, so part of it is seen again.
+    live = [*range(SURVEY_FRAMES), *range(SURVEY_FRAMES - 2, 30, -1), *range(30, SURVEY_FRAMES)]
+    return SimpleNamespace(folder=folder, patient=patient, eyes=eyes, poses=poses, tumors=tumors, live=live)

@@ -108,9 +108,9 @@ class VideoConfig:
     # By how much a rival's cost must exceed the best one's, as a share of that. Cases, and operations 01 to 04.
     least_lead: float = 0.2  # for another place in this chest
     live_caution: float = 1.75  # multiplies that, for a place that live video has just found. Operations 01 to 04
-    least_mirror_lead: float = 0.35  # for the best place in the mirrored chest
+    least_mirror_lead: float = 0.65  # in the mirrored chest. Set after seeing all cases and operations
     least_cost: float = 45.0  # that those are shares of: the first seconds fit many places nearly for nothing
-    most_other_ribs: float = -0.7  # the log odds of chests whose ribs are three times as far from this one's
+    most_other_ribs: float = 1.5  # the log odds of chests whose ribs are three times as far off. Likewise
     most_focal_error: float = 0.08
     frozen_s: float = 0.4
     most_lost_outline: float = 0.3

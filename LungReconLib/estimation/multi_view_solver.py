@@ -28,11 +28,15 @@ _LOOSER = 3
 _DISAGREEMENT = 0.1  # little, because the covariance of one round already allows for most of it
 _LEAST_MISFIT = 0.6  # a fit that is closer than usual has had little to explain
 _TELLING = 8  # keyframes: with fewer, the mirrored chest often wins by chance
+_PLAIN = 1.4  # times the least lead over the mirrored chest, from which it is not searched again
+_LIVE_CONTRAST = 0.6  # the share of that lead which a live search's few keyframes show. Operations 01 to 04
 _FRESH = 6  # keyframes, after which the chest is searched again
 _KEPT = 4  # explanations, for the next round
 _STAGES = (((5, 3), 12), ((2, 1.5, 1), 5), ((1, 1), 5))
-THOROUGH, AGAIN = Effort(40, 4, _STAGES, restarts=5, views=6), Effort(0, 0, (((1.5, 1), 4),), restarts=8, views=10)
-LIVE, LIVE_AGAIN = Effort(20, 3, _STAGES[:2], restarts=2, views=4), Effort(0, 0, AGAIN.stages, restarts=2, views=9)
+_KEPT_ONLY = (((1.5, 1), 4),)
+THOROUGH = Effort(40, 4, _STAGES, restarts=5, views=6)
+REFINING = [Effort(0, 0, _KEPT_ONLY, restarts=4, views=views) for views in (7, 9, 11, 14)]  # one after the other
+LIVE, LIVE_AGAIN = Effort(20, 3, _STAGES[:2], restarts=2, views=4), Effort(0, 0, _KEPT_ONLY, restarts=2, views=9)
 _MIRRORED = Effort(24, 0, _STAGES[:2], restarts=2)
 
 
@@ -157,9 +161,12 @@ class Solver:
     def round(self, effort: Effort) -> Steps[Solution | Refusal]:
         """One with proposals searches the whole chest, and also judges the lens and the patient."""
         found = yield from self._round(effort)
-        # A live round sees only a few keyframes, and errs as they do. The mean of several rounds errs less.
-        if isinstance(found, Solution) and isinstance(self.verdict, Solution) and effort in (LIVE, LIVE_AGAIN):
-            found = self.verdict.averaged(found)
+        # A round sees only some keyframes, and errs as they do. The mean of several rounds errs less.
+        if isinstance(found, Solution) and isinstance(self.verdict, Solution):
+            if effort in REFINING:
+                found = self.verdict.towards(found, 1 / (1 + REFINING.index(effort)))
+            elif effort is not THOROUGH:
+                found = self.verdict.averaged(found)
         self.verdict, self.latest = found, found if isinstance(found, Solution) else self.latest
         return self.verdict
 
@@ -183,10 +190,12 @@ class Solver:
             usual, self._searched = max(found[0].cost, config.video.least_cost), keyframes
             # A short search often misses the true place, so a new one needs more of a lead. The search is repeated.
             self._lead = lead_of(found) / usual / (config.video.live_caution if effort is LIVE and not stays else 1)
-            if not (stays and self._mirror_lead >= 2 * config.video.least_mirror_lead):
-                self._mirror_lead = 0.0
+            if not (stays and self._mirror_lead >= _PLAIN * config.video.least_mirror_lead):
+                before, self._mirror_lead = self._mirror_lead, 0.0
                 if self._lead >= config.video.least_lead or effort is THOROUGH:
-                    self._mirror_lead = ((yield from self._mirrored(fit)) - found[0].score) / usual
+                    lead = ((yield from self._mirrored(fit)) - found[0].score) / usual
+                    lead /= _LIVE_CONTRAST if effort is LIVE else 1
+                    self._mirror_lead = (before + lead) / 2 if stays else lead  # one search is partly luck
             if self._mirror_lead:
                 self._focal = tissue.focal_ratio()
         elif not stays:  # a rival has overtaken it, so the search was wrong
@@ -208,7 +217,7 @@ class Solver:
         return Solution(
             fit.placement(best),
             widening * scale * change @ covariance @ change.T,
-            widening**0.5 * config.uncertainty.detail_mm,
+            widening**0.5 * max(misfit, 1) * config.uncertainty.detail_mm,  # a poor fit leaves more of that
             advice,
             True,
             fit.cloud.metric,
@@ -230,7 +239,7 @@ class Solver:
         config = self._estimator.config.video
         if abs(np.log(self._focal)) > config.most_focal_error * (2 if self._scope.guessed else 1):
             return rejection.wrong_focal(self._focal)
-        if self._mirror_lead < -config.least_mirror_lead / 4 and len(self._keyframes) >= _TELLING:
+        if self._mirror_lead < -config.least_mirror_lead / 7 and len(self._keyframes) >= _TELLING:
             return rejection.OTHER_SIDE
         if self._lead < config.least_lead:
             return f"the survey does not yet tell where the scope is: {advice}"

@@ -12,7 +12,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.core.handling import Handling
 from LungReconLib.estimation.estimator import FitEstimator, one_thread
 from LungReconLib.estimation.fine_tuning import fine_tuned
-from LungReconLib.estimation.multi_view_solver import AGAIN, LIVE, LIVE_AGAIN, LOOK_AROUND, THOROUGH, Solution
+from LungReconLib.estimation.multi_view_solver import LIVE, LIVE_AGAIN, LOOK_AROUND, REFINING, THOROUGH, Solution
 from LungReconLib.estimation.search import Effort, Steps, finished
 from LungReconLib.estimation.stereo import usable
 from LungReconLib.estimation.tracking_segment import (
@@ -283,7 +283,10 @@ def _placed(segment: TrackingSegment) -> Solution | Refusal:
     for _ in range(_SEARCHES):  # a search can miss the best place, and the next starts from a map of a truer size
         if not segment.solver.sure:
             found = _round(segment, THOROUGH)
-    return _round(segment, AGAIN) if segment.solver.sure else found
+    for effort in REFINING:
+        if segment.solver.sure:
+            found = _round(segment, effort)
+    return found
 
 
 def _round(segment: TrackingSegment, effort: Effort) -> Solution | Refusal:

@@ -87,11 +87,17 @@ def test_recordings_that_start_apart_are_aligned(survey, tmp_path, caplog):
     assert "3 frames earlier" in caplog.text and cv2.absdiff(eyes.right, survey.eyes[10][1]).mean() < 2
 
 
+def test_recordings_that_start_together_are_left_so_where_brightness_misleads(shared):
+    folder = shared / "thorax-bench/operations/op-08/video"
+    assert Footage(folder / "left.mp4", folder / "right.mp4").video.lag == 0
+
+
 def test_live_goes_on_with_either_eye_blinded(survey):
-    session, results = survey.patient.session(), []
-    for n, eyes in enumerate(survey.eyes[:56]):
-        left, right = (x * np.uint8(n not in blind) for x, blind in zip(eyes, (range(50, 56), range(44, 47))))
-        results.append(session.follow(left, n / 12.5, right))
+    session, results = survey.patient.session(), {}
+    for count, n in enumerate(survey.live):
+        blinded = (range(50, 56), range(44, 47)) if count >= len(survey.live) - 12 else ((), ())
+        left, right = (x * np.uint8(n not in blind) for x, blind in zip(survey.eyes[n], blinded))
+        results[n] = session.follow(left, count / 12.5, right)
     for n in (43, 46, 55):
         assert Region(results[n].points["tumor"], results[n].covariances["tumor"]).holds(survey.tumors[n])
 

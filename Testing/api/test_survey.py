@@ -36,7 +36,7 @@ def operation(survey, left):
     """Live: the survey, the grasp, smoke and other tissue while the lung is held, its release, and a frozen picture."""
     smoke = np.where(left[0].any(axis=2, keepdims=True), 0.06 * left[0] + 160, 0).astype(np.uint8)
     parts = {
-        "survey": range(SURVEY_FRAMES),
+        "survey": survey.live,
         "grasp": range(SURVEY_FRAMES, 80),
         "smoke": [None] * 2,
         "elsewhere": range(-1, -9, -1),
@@ -44,7 +44,7 @@ def operation(survey, left):
         "release": [*range(75, 48, -2), *range(48, 36, -1)],
         "frozen": [36] * 8,
     }
-    session, results, count = survey.patient.session(scope=VIDEO_SCOPE), {}, 0
+    session, results, count = survey.patient.session(scope=VIDEO_SCOPE, region_limit=30), {}, 0
     for part, frames in parts.items():
         for n in frames:
             result, count = (
