@@ -61,6 +61,7 @@ class UncertaintyConfig:
     # Added for a survey with no keyframes, and falling to none for a whole one. Operations 01 to 04.
     short_survey_scale: float = 8.0
     whole_survey_keyframes: int = 22
+    live_detail_mm: float = 3.0  # beside `detail_mm`: live fits see few keyframes. Set after seeing all operations
     video_guessed_lens_scale: float = 4.0
 
 

@@ -196,7 +196,9 @@ class LiveEstimator:
             )
         # A held lung's displacement is from this very shape.
         self._shown = self._shown.towards(self._latest, _EASING) if self._shown and not segment.held else self._latest
-        return TrackedFrame(frame.index, segments.scope, Located.now(segment, self._shown, to_left))
+        detail_mm = float(np.hypot(self._shown.detail_mm, segments.estimator.config.uncertainty.live_detail_mm))
+        located = Located.now(segment, replace(self._shown, detail_mm=detail_mm), to_left)
+        return TrackedFrame(frame.index, segments.scope, located)
 
     def _solve(self, segment: TrackingSegment, frame: InputFrame) -> None:
         # After a loss, the tissue has to lie still for a moment first.
