@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -42,7 +41,6 @@ log = logging.getLogger(__name__)
 MAX_EXAMPLES = 10_000
 _USED_EXAMPLES = 96  # as many as fine-tuning draws
 
-T = TypeVar("T")
 ExampleFiles = Sequence[tuple[Path, Path]]
 
 
@@ -146,7 +144,7 @@ def _by_the_paper(
     return PaperEstimator(collapse, sampling, pinhole, networks, lung_colour(examples) if examples else None), losses
 
 
-def _read(files: ExampleFiles, prepared: Callable[[Array, Array], T], progress: Progress) -> list[T]:
+def _read[T](files: ExampleFiles, prepared: Callable[[Array, Array], T], progress: Progress) -> list[T]:
     def example(pair: tuple[Path, Path]) -> T:
         frame = read_frame(pair[0])
         return prepared(frame, read_mask(pair[1], frame))

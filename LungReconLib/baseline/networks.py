@@ -69,7 +69,7 @@ class Regressor(nn.Module):
             nn.SiLU(),
             nn.Conv2d(32, 32, 3, 1, 1),
             nn.SiLU(),
-        ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        ).to(memory_format=torch.channels_last)
         self.summary = nn.Linear(32 * -(-_WIDTH // 8) * -(-_HEIGHT // 8), 128)
         self.vertex = nn.Sequential(nn.Linear(3, 16), nn.SiLU(), nn.Linear(16, 128))
         self.head = nn.Sequential(nn.SiLU(), nn.Linear(128, 128), nn.SiLU(), nn.Linear(128, 7))

@@ -1,6 +1,8 @@
 """Each command calls the API. It imports what it needs itself, because torch and Slicer take seconds to load."""
 
 import json
+import logging
+import sys
 from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ from LungReconLib.core.progress import Progress
 from LungReconLib.core.settings import Settings
 
 if TYPE_CHECKING:
+    from LungReconLib.api.results_folder import SceneWriter
     from LungReconLib.api.session import Session
     from LungReconLib.core.snapshot import Snapshot
 
@@ -24,13 +27,22 @@ def _write_scene(path: Path, snapshot: "Snapshot") -> None:
     write_bundle(path, snapshot)
 
 
+def _scene_writer() -> "SceneWriter | None":
+    if sys.version_info < (3, 14):
+        return _write_scene
+    logging.getLogger(__name__).warning("No scene.mrb is written, because Slicer's libraries need Python 3.12 or 3.13.")
+    return None
+
+
 def demo(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import demo
 
-    for part, error in demo.demo(args.output, args.pictures, args.stereo, _write_scene, progress).items():
+    write_scene = _scene_writer()
+    for part, error in demo.demo(args.output, args.pictures, args.stereo, write_scene, progress).items():
         print(f"{part}: the tumor is {error:.1f} mm from the phantom's true one")
     print(f"Overlay: {args.output / 'overlay.mp4'}\nEstimates: {args.output / 'estimates.json'}")
-    print(f"Scene for Slicer: {args.output / 'scene.mrb'}")
+    if write_scene:
+        print(f"Scene for Slicer: {args.output / 'scene.mrb'}")
 
 
 def inspect(args: Namespace, progress: Progress) -> None:
@@ -73,7 +85,7 @@ def estimate(args: Namespace, progress: Progress) -> None:
     from LungReconLib.api import estimation, results_folder
 
     drawn, names = not args.no_overlay, ("live", "masks", "landmarks", "pin", "pin_at", "resection", "right", "stereo")
-    outputs = results_folder.Outputs(args.output, drawn, _write_scene if drawn else None, args.scene_frame)
+    outputs = results_folder.Outputs(args.output, drawn, _scene_writer() if drawn else None, args.scene_frame)
     session, measures = _session(args, progress), estimation.Measures(args.ruler, args.cut)
     options = {name: getattr(args, name) for name in names}
     answered, count = estimation.estimate(session, args.input, outputs, progress, measures, **options)

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 from LungReconLib.client.worker import Worker, WorkerError
 from LungReconLib.core.errors import InputError, system_fault
@@ -34,8 +34,7 @@ class Request:
     on_progress: Callable[[Step], None] | None = None
 
 
-T = TypeVar("T")
-Work: TypeAlias = Generator[Request | None, Any, T]
+type Work[T] = Generator[Request | None, Any, T]
 
 
 @dataclass

@@ -4,12 +4,11 @@ plan = yield from ask(remote.lung.plan, source)
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ParamSpec
+from typing import TYPE_CHECKING
 
-from LungReconLib.client.jobs import Request, T, Work
+from LungReconLib.client.jobs import Request, Work
 from LungReconLib.core.progress import Progress
 
-P = ParamSpec("P")
 __all__ = ["ask", "ask_apart", "files", "frames", "long_jobs", "lung", "outlines", "videos"]
 
 if TYPE_CHECKING:
@@ -26,12 +25,12 @@ else:
     files, frames, long_jobs, lung, outlines, videos = map(_Module, __all__[2:])
 
 
-def ask(function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> Work[T]:
+def ask[**P, T](function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs) -> Work[T]:
     """Of the worker that stays warm."""
     return (yield Request(str(function), arguments, keywords))
 
 
-def ask_apart(
+def ask_apart[**P, T](
     on_progress: Progress | None, function: Callable[P, T], *arguments: P.args, **keywords: P.kwargs
 ) -> Work[T]:
     """Of a process of its own."""

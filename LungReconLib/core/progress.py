@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -22,11 +19,11 @@ def silent(step: Step) -> None:
     """Progress for callers that want none."""
 
 
-def even_share(items: Sequence[T], most: int) -> Sequence[T]:
+def even_share[T](items: Sequence[T], most: int) -> Sequence[T]:
     return items[:: -(-len(items) // most) or 1]
 
 
-def counted(items: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
+def counted[T](items: Iterable[T], total: int, stage: str, progress: Progress) -> Iterator[T]:
     progress(Step(stage, 0, total))
     for done, item in enumerate(items, 1):
         yield item

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg
@@ -12,8 +12,7 @@ from LungReconLib.core.geometry import Array
 from LungReconLib.estimation.fit import Hypothesis
 from LungReconLib.planning.ports import Port, SearchSpace, apart
 
-T = TypeVar("T")
-Steps = Generator[None, None, T]  # it yields after every Gauss-Newton step, so that live video can go on meanwhile
+type Steps[T] = Generator[None, None, T]  # it yields after every Gauss-Newton step, so that live video can go on
 Start = tuple[Array, Array]  # a pose, and the other unknowns
 
 # The noise scale of each step.
@@ -38,7 +37,7 @@ class Effort:
     views: int = 1
 
 
-def finished(steps: Steps[T]) -> T:
+def finished[T](steps: Steps[T]) -> T:
     while True:
         try:
             next(steps)

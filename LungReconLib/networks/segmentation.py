@@ -22,7 +22,7 @@ class SegmentationNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.backbone, self.decoder = MobileNetV4(), _Decoder()
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, colours: Tensor, fields: Tensor, corners: Tensor) -> Tensor:
         """From pictures (n, height, width, 3) of 0 to 255, their fields, and the rays (n, 2, 2) of their first and
@@ -58,7 +58,7 @@ class SegmentationNetwork(nn.Module):
         for layer in list(self.eval().modules()):
             if isinstance(layer, ConvNorm):
                 layer.fuse()
-        return self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return self.to(memory_format=torch.channels_last)
 
 
 class _Residual(nn.Module):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 from LungReconLib.client.jobs import Job, Work
 from LungReconLib.panel.session import Session, session
@@ -21,11 +21,8 @@ from LungReconLib.panel.steps import (
     view,
 )
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _at_once(step: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate["Logic", P], T]:
+def _at_once[**P, T](step: Callable[Concatenate[Session, P], T]) -> Callable[Concatenate["Logic", P], T]:
     return wraps(step)(lambda logic, *arguments, **keywords: step(logic.session, *arguments, **keywords))
 
 

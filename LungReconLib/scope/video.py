@@ -83,7 +83,7 @@ class Video:
                 raise ValueError("it holds no picture")
             stream = container.streams.best("video")
             assert isinstance(stream, av.VideoStream)
-            stream.thread_type = "AUTO"
+            stream.codec_context.thread_type = "AUTO"
             yield container, stream
 
     def frames(self, start: int = 0, longest: int | None = None) -> Iterator[VideoFrame]:

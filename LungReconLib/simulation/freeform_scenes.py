@@ -31,7 +31,7 @@ def heaped_lobes(rng: Rng) -> Scene:
         replace(parts.pop(rng.integers(len(parts))), label=WALL, material=rng.choice(_BULGES))
         for _ in range(rng.integers(3))
     ]
-    dome = _organs(rng.choice(["diaphragm", "mediastinum"]), rng.integers(2), (45, 85), 0.04, [-30, 0, -125], rng)
+    dome = _organs(str(rng.choice(["diaphragm", "mediastinum"])), rng.integers(2), (45, 85), 0.04, [-30, 0, -125], rng)
     pads = _organs("fat", rng.integers(3), (8, 25), 0.2, [-45, 0, 0], rng)
     return Scene([*parts, *blebs_on(parts, UP, rng), *adhesions(parts[0], wall, rng), *decoys, *dome, *pads, wall])
 
@@ -52,7 +52,7 @@ def flush_lobes(rng: Rng) -> Scene:
 def abdomen(rng: Rng) -> Scene:
     parts = _organs("liver", rng.integers(1, 4), (40, 85), 0.06, [-25, 0, 35], rng)
     parts += _organs("fat", rng.integers(4, 9), (20, 60), 0.2, [-35, 0, -10], rng)
-    parts += _organs(rng.choice(["mediastinum", "bleb"]), rng.integers(3), (12, 35), 0.07, [-10, 0, 10], rng)
+    parts += _organs(str(rng.choice(["mediastinum", "bleb"])), rng.integers(3), (12, 35), 0.07, [-10, 0, 10], rng)
     if rng.random() < 0.6:
         parts += _debris(["fat", "fat", "mediastinum"], 14, [-12, 0, 10], rng)
     return Scene([*parts, *_tubes(rng.integers(3), (7, 14), -25, rng), _cavity(rng, ribs=False)], unfamiliar=True)

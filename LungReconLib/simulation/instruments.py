@@ -64,7 +64,7 @@ def _rod(tip: Array, back: Array, rng: Rng) -> list[Part]:
     """Suction, a hook or a swab."""
     radius, neck = rng.uniform(2, 5.5), tip + rng.uniform(5, 25) * back
     head = _bar(
-        tip, neck + 2 * back, (radius * rng.uniform(0.3, 1.4), radius), rng.choice(["steel", "plastic", "gauze"])
+        tip, neck + 2 * back, (radius * rng.uniform(0.3, 1.4), radius), str(rng.choice(["steel", "plastic", "gauze"]))
     )
     return [_shaft(tip, back, radius, rng)] if rng.random() < 0.4 else [head, _shaft(neck - back, back, radius, rng)]
 

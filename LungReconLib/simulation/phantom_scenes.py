@@ -104,7 +104,7 @@ def adhesions(lobe: Part, wall: Part, rng: Rng) -> list[Part]:
         end = ends[np.linalg.norm(ends - start, axis=1).argmin()]
         radii = log_uniform(rng, 0.4, 3) * (1 + 12 * (shares[:, 0] - 0.5) ** 2)
         path = start + 1.1 * shares * (end - start)
-        found.append(tube(path, radii, WALL, rng.choice(["diaphragm", "mediastinum"]), rng.uniform(0.3, 1)))
+        found.append(tube(path, radii, WALL, str(rng.choice(["diaphragm", "mediastinum"])), rng.uniform(0.3, 1)))
     return found
 
 

@@ -203,9 +203,8 @@ class TissueMap:
         inverses = 1 / ((first[:, 2, :3] * self.positions[points]).sum(axis=1) + first[:, 2, 3]).clip(5)
         measured, slopes = self._measured[points], np.column_stack([np.ones(len(points)), inverses])
         noise, misses = self._doubts[points] * inverses, measured - self._offset - inverses
-        weights = (
-            (unexplained < 0.3) / (noise**2 + misses**2) * min(_INDEPENDENT / max((unexplained < 0.3).sum(), 1), 1)
-        )
+        trusted = unexplained < 0.3
+        weights = trusted / (noise**2 + misses**2) * min(_INDEPENDENT / max(int(trusted.sum()), 1), 1)
         covariance = np.linalg.inv(slopes.T * weights @ slopes + np.diag([self._offset_sigma**-2, 1.0]))
         self._offset = float((covariance @ (slopes.T * weights @ (measured - inverses)))[0])
         self.size_sigma = float(np.sqrt(covariance[0, 0]) / np.median(inverses))

@@ -1,13 +1,10 @@
 """Remembering a result while its inputs stay the same."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
+from typing import Any
 
 
-def latest(function: Callable[P, T]) -> Callable[P, T]:
+def latest[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """As `lru_cache(1)`, for messages, which can be compared but not hashed."""
     kept: list[Any] = [None, None]
 

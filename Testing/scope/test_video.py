@@ -28,12 +28,13 @@ def number_of(picture):
 def write(path, codec="libx264", ticks=None, options=None, pictures=None, prepare=lambda stream: None):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, 25, options=options or {"g": "12", "bf": "2"})
-        (stream.height, stream.width), stream.pix_fmt = (
+        coder = stream.codec_context
+        (coder.height, coder.width), coder.pix_fmt = (
             pictures[0].shape[:2] if pictures else (64, 128),
             "yuvj420p" if codec == "mjpeg" else "yuv420p",
         )
         if ticks is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            coder.time_base = Fraction(1, 1000)
         prepare(stream)
         for n, picture in enumerate(pictures or map(numbered, range(COUNT))):
             frame = av.VideoFrame.from_ndarray(picture, format="rgb24")

@@ -39,7 +39,7 @@ class Sender:
             stream = out.add_stream(
                 "libx264", self.rate, options={"preset": "ultrafast", "tune": "zerolatency", "g": "5"}
             )
-            stream.height, stream.width = pictures[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
             order = [*pictures, *pictures[-2:0:-1]]
             for n in count():
                 if self._done.wait(1 / self.rate) or self.pictures is not pictures:
