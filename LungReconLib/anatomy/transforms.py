@@ -3,6 +3,7 @@
 import re
 import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import SimpleITK as sitk
 from LungReconLib.core.errors import TEXT_BYTES, InputError, reading
 from LungReconLib.core.files import in_utf8, replacing
 from LungReconLib.core.geometry import LPS_TO_RAS, Array, affine
+
+_ONE_AT_A_TIME = threading.Lock()  # ITK tries HDF5 on every transform, and HDF5 crashes in two threads
 
 
 def read_transform(path: Path) -> Array:
@@ -31,7 +34,7 @@ def read_transform(path: Path) -> Array:
 
 def _read(path: Path) -> sitk.Transform:
     """From a copy, because ITK wants a suffix in lower case, and passes over numbers that it cannot read."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, _ONE_AT_A_TIME:
         copy = Path(shutil.copyfile(path, Path(folder, "transform" + path.suffix.lower())))
         if copy.suffix in (".tfm", ".txt"):
             copy.write_text(text := path.read_text(encoding="utf-8-sig"), encoding="utf-8")
@@ -42,7 +45,7 @@ def _read(path: Path) -> sitk.Transform:
 
 def write_transform(path: Path, matrix: Array) -> None:
     stored = LPS_TO_RAS @ np.linalg.inv(matrix) @ LPS_TO_RAS
-    with replacing(path) as aside:
+    with replacing(path) as aside, _ONE_AT_A_TIME:
         sitk.WriteTransform(
             sitk.AffineTransform(stored[:3, :3].ravel().tolist(), stored[:3, 3].tolist()), in_utf8(aside)
         )

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -78,6 +79,13 @@ def test_a_transform_saved_by_slicer_is_the_matrix_it_shows(scene, tmp_path, nam
     slicer.util.updateTransformMatrixFromArray(node, matrix)
     assert stored(scene, "vtkMRMLTransformStorageNode", tmp_path / name).WriteData(node)
     assert read_transform(tmp_path / name) == pytest.approx(matrix, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", ["t.tfm", "t.h5"])
+def test_transforms_are_read_in_several_threads_as_a_cohort_is(tmp_path, name):
+    write_transform(tmp_path / name, matrix := affine(np.eye(3), np.array([1, 2, 3])))
+    with ThreadPoolExecutor(4) as pool:
+        assert np.allclose(list(pool.map(read_transform, [tmp_path / name] * 1000)), matrix)
 
 
 @given(arrays(float, 3, elements=st.floats(-3, 3)), arrays(float, 3, elements=st.floats(-500, 500)))
