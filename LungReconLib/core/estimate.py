@@ -1,7 +1,8 @@
 """What one frame says about the lung and the camera. Everything shown or exported derives from it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from textwrap import wrap
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,10 @@ class Refusal:
 def caption_for(label: str, side: str) -> str:
     """What every overlay carries."""
     return f"{label}, {side} lung. {DISCLAIMER}"
+
+
+def wrapped(captions: Iterable[str], columns: int) -> list[str]:
+    return [line for caption in captions for line in wrap(caption, max(columns, 20), subsequent_indent="    ")]
 
 
 def state_lines(

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 import cv2
 import numpy as np
 
+from LungReconLib.core.estimate import wrapped
 from LungReconLib.core.geometry import Array
 from LungReconLib.core.roles import COLOURS, MARGIN, REGION, TREES, role_title
 
 _FONT = cv2.FontFace("sans")
 _WHITE = (255, 255, 255)
+_LETTER = 0.56  # its width in a sentence, at most, as a share of the size
 
 
 def write_label(
@@ -39,7 +41,7 @@ def write_captions(picture: Array, lines: Sequence[str], legend: Mapping[str, tu
     height, width = picture.shape[:2]
     size = max(min(height // 36, width // 40), 9)
     pitch = size + size // 3 + 1
-    for row, line in enumerate(lines):
+    for row, line in enumerate(wrapped(lines, int(width / (_LETTER * size)))):
         write_label(picture, line, (size // 2, size + size // 3 + row * pitch), size=size)
     for row, (text, colour) in enumerate(reversed(list(legend.items()))):
         write_label(picture, text, (size // 2, height - size // 2 - row * pitch), colour, size)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from textwrap import wrap
 
 import cv2
 import numpy as np
@@ -80,5 +79,5 @@ def preview(frame: Array, segmentation: Segmentation | None, lines: Sequence[str
     """With the lines and a legend. Unless it has to keep its `whole_size`, a large frame is shrunk."""
     frame = frame if whole_size else shrunk(frame, _PREVIEW_SIZE)
     picture, legend = tinted(frame, segmentation) if segmentation else (frame.copy(), {})
-    write_captions(picture, [part for line in lines for part in wrap(line, 70)], legend)
+    write_captions(picture, lines, legend)
     return picture

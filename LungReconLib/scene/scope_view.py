@@ -6,6 +6,7 @@ import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from LungReconLib.core.camera import Scope
+from LungReconLib.core.estimate import wrapped
 from LungReconLib.core.geometry import Array, transformed
 from LungReconLib.scene import nodes
 from LungReconLib.scene.layouts import FRAME_VIEW, FREE_VIEW, SCOPE_VIEW, singleton
@@ -14,6 +15,7 @@ from LungReconLib.scene.store import OWNED, Store
 
 _BACKDROP_MM = 500.0  # behind any lung
 _RIM_MM, _CONE_MM = 3.0, 60.0
+_COLUMNS = 120
 _EVERYWHERE = "LungRecon.InAllOtherViews"
 
 
@@ -59,9 +61,11 @@ class ScopeView:
             "backdrop", np.array([[0, 0], [0, 1], [1, 1], [1, 0]]), _BACKDROP_MM, picture, pinhole, world_to_camera
         )
 
-        rows = np.array([[0.03 * pinhole.width, (0.05 + 0.055 * n) * pinhole.height] for n in range(len(captions))])
+        captions = wrapped(captions, _COLUMNS)
+        rows = np.array([[0.02 * pinhole.width, (0.02 + 0.04 * n) * pinhole.height] for n in range(len(captions))])
         caption = self._store.own("caption", "vtkMRMLMarkupsFiducialNode", "caption")
         nodes.set_captions(caption, captions, transformed(to_world, pinhole.back_projected(rows, 0.9 * _BACKDROP_MM)))
+        caption.GetDisplayNode().SetTextScale(2.2)  # so that the text stays above the lung
         nodes.show_in(caption.GetDisplayNode(), [view])
 
     def show_rim(self, rim: Array | None, pinhole: Scope, world_to_camera: Array) -> None:

@@ -111,7 +111,8 @@ def footage(_, folder):
     }
     first, turning = ([Click(role, *x) for role, xs in clicks.items() for x in xs] for clicks in (first, turning))
     video = write(folder / "clip.mp4", there_and_back, (1280, 720))
-    files, seconds = timed(outline, video, Prompts(first), None, folder / "masks", None)
+    masks, seconds = timed(outline, video, Prompts(first), None, folder / "masks", None)
+    files = {name: folder / f"masks/{name}.png" for name in masks}
     start, turn, end = (is_lung(np.array(Image.open(files[f"{n:06}"]))) for n in (0, last, 2 * last))
     fresh = is_lung(Clicker(predictor=shipped_predictor(), parsed=Parsed(frames[-1], Pretrained(None))).mask(turning))
     back, there = (2 * (a & b).sum() / (a.sum() + b.sum()) for a, b in ((start, end), (turn, fresh)))

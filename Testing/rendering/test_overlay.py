@@ -6,6 +6,7 @@ from support.projection import pixel_of
 from LungReconLib.core.camera import Scope
 from LungReconLib.core.geometry import unit
 from LungReconLib.core.mesh import sphere
+from LungReconLib.rendering.captions import write_captions
 from LungReconLib.rendering.graphics import Graphics, Target
 from LungReconLib.rendering.overlay import Overlay
 
@@ -70,3 +71,10 @@ def test_a_line_is_whole_on_the_near_pleura_and_faint_on_the_far_one():
 def test_a_nodule_out_of_view_gets_an_arrow_towards_it():
     picture = drawn(targets=[Target("tumor", None, ball([200, 0, 40], 5))])
     assert centre_of(green(picture))[0] > 620
+
+
+@pytest.mark.parametrize("size", [(540, 960), (720, 720)])
+def test_a_long_caption_is_not_cut_off_at_the_edge(size):
+    picture = np.zeros((*size, 3), np.uint8)
+    write_captions(picture, ["Wedge of tumor: 135 ml inflated, with a 20 mm margin. Crosses arteries. " * 4], {})
+    assert picture[:, size[1] * 3 // 4 :].any() and not picture[:, -2:].any()
