@@ -27,6 +27,8 @@ from LungReconLib.simulation.phantom_files import (
 )
 from LungReconLib.storage.outputs import is_our_json, reserved
 
+_LIMIT_MM = 25.0  # its survey is short, so its region is about as wide as the default limit
+
 
 def demo(
     folder: Path, pictures: int, stereo: bool, write_scene: SceneWriter | None, progress: Progress = silent
@@ -42,7 +44,7 @@ def demo(
         write_scope(case / "scope.yaml", scope)
         write_survey(case / "survey.mp4", phantom, scope, progress)
         inputs = Case(LungFiles([case / "ct.seg.nrrd"], phantom.side), scope, label="Phantom")
-        session = train(inputs, settings, folder / "phantom.patient", progress).session()
+        session = train(inputs, settings, folder / "phantom.patient", progress).session(region_limit=_LIMIT_MM)
         outputs = Outputs(folder, write_scene=write_scene, scene_frame=str(SURVEY_FRAMES - 1))
         estimate(session, case / "survey.mp4", outputs, progress, stereo=LAYOUTS[0] if stereo else None)
     truth = survey_of(phantom)[2]

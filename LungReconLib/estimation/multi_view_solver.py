@@ -210,9 +210,9 @@ class Solver:
         scale = config.uncertainty.planned_video_scale if planned else config.uncertainty.video_scale
         scale *= max(misfit, _LEAST_MISFIT) ** 0.5
         scale *= config.uncertainty.video_guessed_lens_scale if self._scope.guessed else 1
-        # A little of the chest is matched closely by a wrong shape, unless a planned view holds the fit. Stereo helps.
-        unheld = 0 if planned else 0.5 if fit.cloud.metric else 1
-        youth = max(1 - len(self._searched) / config.uncertainty.whole_survey_keyframes, 0) * unheld
+        # A little of the chest is matched closely by a wrong shape. A planned view holds the fit sooner. Stereo helps.
+        enough = _TELLING if planned else config.uncertainty.whole_survey_keyframes
+        youth = max(1 - len(self._searched) / enough, 0) * (0.5 if planned or fit.cloud.metric else 1)
         widening, change = 1 + config.uncertainty.short_survey_scale * youth, fit.change(best)
         return Solution(
             fit.placement(best),

@@ -199,7 +199,7 @@ def _page(findings: Findings) -> Iterator[str]:
     settings, methods, title = (
         findings.settings,
         findings.methods,
-        f"Evaluation on {len(findings.outcomes)} {findings.side} lungs",
+        f"Evaluation on {len(findings.outcomes)} {findings.side} lung{'s' * (len(findings.outcomes) != 1)}",
     )
     yield f'{_HEAD}"><html lang="en"><meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style>'
     yield f"<h1>{title}</h1><p><b>{DISCLAIMER}.</b> It names patients' folders and shows their frames."
