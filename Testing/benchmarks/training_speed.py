@@ -17,6 +17,7 @@ CASES = ("case-03", "case-08")
 
 
 def make_plain():
+    sys.modules["triton"] = None  # whose LLVM and Mesa's crash in one process
     import torch
     from skimage import measure, morphology
     from support.vtk_silhouettes import VtkSilhouettes
